@@ -1,0 +1,39 @@
+"""Exact distances between nested records, from a list in memory to a corpus on a cluster."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from treepairs.analysis.inspection import inspect
+    from treepairs.corpus.ingestion import ingest
+    from treepairs.errors import InputError
+    from treepairs.jobfile import run
+    from treepairs.tiling.exporting import export
+    from treepairs.tiling.in_memory import pairwise
+    from treepairs.tiling.pairing import pairs
+    from treepairs.tiling.result import Result, load
+
+__all__ = ["InputError", "Result", "export", "ingest", "inspect", "load", "pairs", "pairwise", "run"]
+
+# Imported on first use, so that `treepairs --help` and small programs start quickly.
+_HOMES = {
+    "InputError": "errors",
+    "Result": "tiling.result",
+    "export": "tiling.exporting",
+    "ingest": "corpus.ingestion",
+    "inspect": "analysis.inspection",
+    "load": "tiling.result",
+    "pairs": "tiling.pairing",
+    "pairwise": "tiling.in_memory",
+    "run": "jobfile",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'treepairs' has no attribute '{name}'")
+    return getattr(import_module(f"treepairs.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,25 @@
+"""64-bit digests of values that are the same in every process and on every machine."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+Digests = NDArray[np.uint64]
+
+
+def mix(bits: Digests) -> Digests:
+    """One step of SplitMix64: a bijection that spreads every bit over all of them."""
+    bits = bits + np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> 31)
+
+
+def of_numbers(numbers: NDArray[np.float64]) -> Digests:
+    return mix(np.where(np.isnan(numbers), np.inf, numbers).view(np.uint64))
+
+
+def of_texts(texts: pa.Array) -> Digests:
+    encoded = texts.cast(pa.large_binary()).to_pylist()
+    return np.fromiter((0 if text is None else xxh3_64_intdigest(text) for text in encoded), np.uint64)

@@ -1,0 +1,86 @@
+"""Ids, labels and splits: fields that are lifted out of a record, so that they never enter the distance."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from treepairs.columns.column import TEXT
+from treepairs.columns.paths import Path, parse
+from treepairs.columns.scalars import token, tokens
+from treepairs.columns.shredding import as_json
+from treepairs.errors import InputError
+
+ROLES = ("id", "label", "split")
+
+
+def role_paths(given: Mapping[str, str | None]) -> dict[str, Path]:
+    """Each role's field: the one given, none for "", or else the top-level field of the role's name."""
+    paths = {role: parse(given.get(role) or role) for role in ROLES if given.get(role) != ""}
+    for role, path in paths.items():
+        if not path or not all(isinstance(step, str) for step in path):
+            raise InputError(f'--{role} takes a key, or keys joined by dots; "{given[role]}" is neither.')
+    return paths
+
+
+def lift(records: Sequence[Any], paths: Mapping[str, Path]) -> tuple[list[Any], dict[str, list[Any]]]:
+    """The records without their role fields, and each role's values. The records given are not changed."""
+    values = {role: [_at(record, path) for record in records] for role, path in paths.items()}
+    remaining = list(records)
+    for path in paths.values():
+        remaining = [_without(record, path) for record in remaining]
+    return remaining, values
+
+
+def role_array(values: list[Any]) -> pa.Array:
+    """Numbers and booleans keep their type; anything else, or a mixture, is text."""
+    common = common_type(map(_arrow_type, values))
+    if common == TEXT:
+        values = [None if value is None else token(value) for value in values]
+    elif common == pa.float64():
+        values = [None if value is None else float(value) for value in values]
+    return pa.array(values, common)
+
+
+def common_type(types: Iterable[pa.DataType]) -> pa.DataType:
+    kinds = set(types) - {pa.null()}
+    if kinds == {pa.int64(), pa.float64()}:
+        return pa.float64()
+    return TEXT if len(kinds) > 1 else next(iter(kinds), pa.null())
+
+
+def as_type(values: pa.Array, common: pa.DataType) -> pa.Array:
+    return tokens(values) if common == TEXT else values.cast(common, safe=False)
+
+
+def _arrow_type(value: Any) -> pa.DataType:
+    if value is None:
+        return pa.null()
+    if isinstance(value, bool):
+        return pa.bool_()
+    if isinstance(value, int) and abs(value) < 2**63:
+        return pa.int64()
+    return pa.float64() if isinstance(value, float) else TEXT
+
+
+def _at(record: Any, path: Path) -> Any:
+    for key in path:
+        record = record.get(key) if isinstance(record, Mapping) else None
+    if record is None or isinstance(record, str):
+        return record
+    value = as_json(record)
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _without(record: Any, path: Path) -> Any:
+    if not isinstance(record, dict | Mapping) or path[0] not in record:
+        return record
+    record = dict(record)
+    if len(path) > 1:
+        record[path[0]] = _without(record[path[0]], path[1:])
+    else:
+        del record[path[0]]
+    return record

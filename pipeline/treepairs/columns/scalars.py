@@ -1,0 +1,69 @@
+"""Reading stored scalars as numbers, times or tokens."""
+
+import json
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from treepairs.columns.column import TEXT, Index
+
+Floats = NDArray[np.float64]
+
+_NUMERAL = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d)")
+
+
+def token(value: Any) -> str:
+    """The text by which a value is told from others: 1, 1.0 and "1" share theirs."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return json.dumps(value, sort_keys=True, ensure_ascii=False, default=str)
+
+
+def tokens(values: pa.Array) -> pa.Array:
+    if pa.types.is_floating(values.type):
+        return pa.array([None if value is None else token(value) for value in values.to_pylist()], TEXT)
+    return values.cast(TEXT)
+
+
+def distinct(values: pa.Array) -> tuple[pa.Array, Index]:
+    """The distinct values, and each value's place among them."""
+    encoded = values.dictionary_encode()
+    return encoded.dictionary, encoded.indices.to_numpy().astype(np.int64)
+
+
+def numbers(values: pa.Array) -> Floats:
+    """NaN stands for a string that is no finite number."""
+    if values.type == TEXT:
+        values = pc.if_else(pc.match_substring_regex(values, _NUMERAL), values, None)
+    floats = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return np.where(np.isfinite(floats), floats + 0.0, np.nan)  # adding 0 turns -0.0 into 0.0
+
+
+def seconds(values: pa.Array) -> Floats:
+    """Seconds since 1970, from ISO 8601 strings (UTC unless they say otherwise) or from numbers."""
+    result = numbers(values)
+    if values.type == TEXT:
+        dated = pc.match_substring_regex(values, "^" + _ISO_DATE.pattern)
+        result[np.asarray(dated)] = [_timestamp(text) for text in values.filter(dated).to_pylist()]
+    return result
+
+
+def _timestamp(text: str) -> float:
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return np.nan
+
+
+def is_unicode(text: str) -> bool:
+    """JSON can spell half of a surrogate pair, which UTF-8 cannot hold."""
+    return text.isascii() or not re.search("[\ud800-\udfff]", text)

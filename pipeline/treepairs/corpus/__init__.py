@@ -1,0 +1,1 @@
+"""Ingest, and the partitioned Parquet corpus that it writes."""

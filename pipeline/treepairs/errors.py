@@ -1,0 +1,22 @@
+"""The error that a user can put right."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input or usage. The message names the place, the cause and the way out."""
+
+
+def did_you_mean(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the valid name nearest to a wrong one, or else lists a few."""
+    names = list(valid)
+    if close := get_close_matches(name, names, n=1):
+        return f'Did you mean "{close[0]}"?'
+    return f"Choose from: {', '.join(names[:12])}{', ...' if len(names) > 12 else '.'}" if names else ""
+
+
+def require_choice(what: str, name: str, valid: Iterable[str]) -> None:
+    names = list(valid)
+    if name not in names:
+        raise InputError(f'Unknown {what} "{name}". {did_you_mean(name, names)}')

@@ -1,0 +1,37 @@
+"""Every Numba option, and where compiled kernels are kept."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numpy.typing import NDArray
+from platformdirs import user_cache_dir
+from xxhash import xxh3_64_hexdigest
+
+Array = NDArray[Any]
+
+# Numba does not notice when a callee in another file changes, so the folder is named for all the source.
+_SOURCE = xxh3_64_hexdigest(
+    b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+)
+_CACHE = os.path.join(os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("treepairs"), f"kernels-{_SOURCE}")
+
+# No fast math: reordered sums would make a distance depend on its place in a tile.
+# No reference counting (_nrt): kernels allocate nothing, and counting costs more than a small helper does.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function on its first call, once for all processes."""
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    finally:
+        numba.config.CACHE_DIR = usual
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function into the kernels that call it."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)

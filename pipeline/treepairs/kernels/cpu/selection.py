@@ -1,0 +1,65 @@
+"""Reducing a table to its nearest entries."""
+
+import numpy as np
+
+from treepairs.kernels.cpu.compiler import Array, inline, kernel
+from treepairs.kernels.cpu.lanes import LANES, bits, first_bit, lane_numbers, load
+from treepairs.kernels.cpu.tables import Table, padded
+from treepairs.kernels.interface import Index, Keys, Matrix
+
+
+def keep_nearest(table: Table, heaps: Keys, first: int, by_column: bool, skip_diagonal: bool) -> None:
+    bounds = np.zeros(padded(len(heaps)), np.uint32)
+    bounds[: len(heaps)] = heaps[:, 0] >> 32
+    views = table.strips, table.strips.view(np.uint32), bounds.view(np.float32)
+    _keep_nearest(*views, table.rows, table.columns, heaps, first, by_column, skip_diagonal, bounds)
+
+
+@kernel
+def _keep_nearest(
+    table: Array,
+    table_bits: Array,
+    bounds: Array,
+    rows: int,
+    columns: int,
+    heaps: Array,
+    first: int,
+    by_column: bool,
+    skip_diagonal: bool,
+    bound_bits: Array,
+) -> None:
+    """Few entries are within their heap's largest distance, and one comparison finds them among 32."""
+    for strip in range(len(table)):
+        real = lane_numbers() < columns - strip * LANES
+        for row in range(rows):
+            distances = load(table, (strip, row))
+            near = distances <= load(bounds, (strip * LANES,)) if by_column else distances <= bounds[row]
+            lanes = bits(near & real)
+            while lanes:
+                lane = first_bit(lanes)
+                lanes &= lanes - 1
+                own, other = (strip * LANES + lane, row) if by_column else (row, strip * LANES + lane)
+                key = np.uint64(table_bits[strip, row, lane]) << np.uint64(32) | np.uint64(first + other)
+                if key < heaps[own, 0] and not (skip_diagonal and own == other):
+                    _replace_largest(heaps[own], key)
+                    bound_bits[own] = heaps[own, 0] >> np.uint64(32)
+
+
+@inline
+def _replace_largest(heap: Array, key: int) -> None:
+    at, child = 0, 1
+    while child < len(heap):
+        child += child + 1 < len(heap) and heap[child + 1] > heap[child]
+        if heap[child] <= key:
+            break
+        heap[at] = heap[child]
+        at, child = child, 2 * child + 1
+    heap[at] = key
+
+
+def within_radius(table: Table, radius: float) -> tuple[Index, Index, Matrix]:
+    found = np.flatnonzero(table.strips <= np.float32(min(radius, np.finfo(np.float32).max)))
+    strips, rows, lanes = np.unravel_index(found, table.strips.shape)
+    columns = strips * LANES + lanes
+    real = (rows < table.rows) & (columns < table.columns)
+    return rows[real], columns[real], table.strips.ravel()[found[real]]

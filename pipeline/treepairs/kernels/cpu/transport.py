@@ -1,0 +1,136 @@
+"""Partial and Wasserstein distances: an exact solve for each pair of bags.
+
+The larger bag of a pair (of two as large, the one with the larger digest) lies along the lanes, so a
+pair is solved the same way whichever side of a tile each bag is on.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from treepairs.kernels.cpu.compiler import Array, inline, kernel
+from treepairs.kernels.cpu.lanes import LANES, load, store, transpose
+from treepairs.kernels.cpu.solvers import Search, assignment, transport
+from treepairs.kernels.cpu.tables import Table, empty, padded, scratch, to_numpy, transposed
+from treepairs.kernels.interface import Bags
+
+LARGEST_TRANSPORT = 512  # items; POT's network simplex takes larger bags
+_LEFT_TO_POT = -1.0
+
+
+class Side(NamedTuple):
+    offsets: Array
+    items: Array
+    null: int
+    digests: Array
+
+
+def cheapest_transport(items: Table, rows: Bags, columns: Bags, partial: bool) -> Table:
+    out = _where_larger(items, rows, columns, partial)
+    rest = out if rows is columns else _where_larger(transposed(items), columns, rows, partial)
+    np.maximum(out.strips, transposed(rest).strips, out=out.strips)
+    return out
+
+
+def _where_larger(items: Table, larger: Bags, others: Bags, partial: bool) -> Table:
+    """The distances from each bag to the bags that come before it; 0 for the other pairs."""
+    out = empty(len(larger), len(others))
+    out.strips[...] = 0
+    width = padded(int(larger.sizes[-1]))
+    sides = (Side(bags.offsets, bags.items, bags.null, bags.digests) for bags in (larger, others))
+    matching = Search.allocate(width, np.float32)
+    moving = Search.allocate(width, np.float64, 0 if partial else min(width, LARGEST_TRANSPORT))
+    work = scratch(len(items.strips) * LANES, width), scratch(LANES, LANES), matching, moving
+    _solve_pairs(items.strips, *sides, partial, larger is others, *work, out.strips)
+    if width > LARGEST_TRANSPORT and not partial:
+        _solve_with_pot(to_numpy(items), larger, others, out.strips)
+    return out
+
+
+@kernel
+def _solve_pairs(
+    table: Array,
+    larger: Side,
+    others: Side,
+    partial: bool,
+    same: bool,
+    costs: Array,
+    square: Array,
+    matching: Search,
+    moving: Search,
+    out: Array,
+) -> None:
+    for bag in range(len(larger.digests)):
+        own = larger.items[larger.offsets[bag] : larger.offsets[bag + 1]]
+        width = len(own)
+        _lay_along_lanes(table, own, costs, square)
+        for other in range(bag if same else len(others.digests)):
+            rows = others.items[others.offsets[other] : others.offsets[other + 1]]
+            if len(rows) > width:
+                break
+            if len(rows) == width and others.digests[other] > larger.digests[bag] and not same:
+                continue
+            if partial or len(rows) == width:
+                if width <= 3:
+                    total = _match_tiny(costs, rows, others.null, width)
+                else:
+                    total = assignment(matching, costs, rows, others.null, width)
+                distance = total if partial else total / width
+            elif len(rows) == 1:
+                distance = _mean(costs[rows[0], :width])
+            else:
+                distance = (
+                    transport(moving, costs, rows, width) if width <= LARGEST_TRANSPORT else _LEFT_TO_POT
+                )
+            out[other // LANES, bag, other % LANES] = distance
+
+
+@inline
+def _lay_along_lanes(table: Array, items: Array, costs: Array, square: Array) -> None:
+    """costs[v, k] = the distance from the bag's k-th item to column v of the table."""
+    for strip in range(len(table)):
+        for at in range(0, len(items), LANES):
+            for lane in range(LANES):
+                store(square, (lane,), load(table, (strip, items[min(at + lane, len(items) - 1)])))
+            transpose(square, (0,), costs, (strip * LANES, at))
+
+
+@inline
+def _match_tiny(costs: Array, rows: Array, null: int, width: int) -> float:
+    a = costs[rows[0]]
+    if width == 1:
+        return a[0]
+    b = costs[rows[1] if len(rows) > 1 else null]
+    if width == 2:
+        return min(a[0] + b[1], a[1] + b[0])
+    c = costs[rows[2] if len(rows) > 2 else null]
+    return min(
+        a[0] + min(b[1] + c[2], b[2] + c[1]),
+        a[1] + min(b[0] + c[2], b[2] + c[0]),
+        a[2] + min(b[0] + c[1], b[1] + c[0]),
+    )
+
+
+@inline
+def _mean(values: Array) -> float:
+    total = 0.0
+    for value in values:
+        total += value
+    return total / len(values)
+
+
+def _solve_with_pot(items: Array, larger: Bags, others: Bags, out: Array) -> None:
+    for strip, bag, lane in np.argwhere(out == _LEFT_TO_POT):
+        import ot  # takes seconds, as it imports PyTorch
+
+        other = strip * LANES + lane
+        own = larger.items[larger.offsets[bag] : larger.offsets[bag + 1]]
+        rows = others.items[others.offsets[other] : others.offsets[other + 1]]
+        n, m = len(own), len(rows)
+        costs = items[np.ix_(own, rows)].astype(np.float64)
+        total, log = ot.emd2(
+            np.full(n, float(m)), np.full(m, float(n)), costs, numItermax=2**31 - 1, log=True
+        )
+        if log["warning"]:
+            raise ArithmeticError(f"Transport between bags of {n} and {m} items failed: {log['warning']}")
+        out[strip, bag, lane] = total / (n * m)

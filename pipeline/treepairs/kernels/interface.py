@@ -1,0 +1,137 @@
+"""What the distance asks of a device.
+
+The inputs are flat NumPy arrays in small immutable holders; a device keeps whatever it derives from
+one (another layout, a copy in its own memory) with `Holder.derived`. Tables stay on the device, in a
+layout that only it knows. Each operation is a function of its inputs, entry by entry: no entry
+depends on which other rows and columns the table has, not even in its last bit.
+"""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Index = NDArray[np.int64]
+Codes = NDArray[np.int32]
+Matrix = NDArray[np.float32]
+Keys = NDArray[np.uint64]  # a distance's float32 bits, then a 32-bit row: sorts by distance, then by row
+Table = Any  # float32 distances, a row for each value of one side and a column for each of the other
+
+NO_KEY = np.uint64(0x7F800000_FFFFFFFF)  # an infinite distance to no row
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Holder:
+    _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def derived(self, make: Callable[..., T], *arguments: Hashable) -> T:
+        """make(self, *arguments), computed once."""
+        key = (make, *arguments)
+        if key not in self._derived:
+            self._derived[key] = make(self, *arguments)
+        return self._derived[key]
+
+
+@dataclass(frozen=True, eq=False)
+class Leaves(Holder):
+    """The numbers and categories of some dicts, a row for each dict."""
+
+    numbers: NDArray[np.float64]  # centred and scaled; NaN is missing
+    codes: Codes  # 0 is missing
+
+
+class Terms(NamedTuple):
+    """How the columns of `Leaves` add up. The missing values are m squared, and weight x m ^ norm."""
+
+    number_weights: Matrix
+    number_missing: Matrix
+    category_weights: Matrix
+    category_missing: Matrix
+    norm: int
+
+
+@dataclass(frozen=True, eq=False)
+class Bags(Holder):
+    """Bag b is items[offsets[b]:offsets[b + 1]], in ascending order and never empty.
+
+    Bags come in order of size. `null` is the item that stands for a missing value, and `digests`
+    decide by content which of two bags goes first.
+    """
+
+    offsets: Index
+    items: Codes
+    null: int
+    digests: Keys
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def sizes(self) -> Index:
+        return np.diff(self.offsets)
+
+
+class Kernels(Protocol):
+    """`recode[c]` is the column side's code for the row side's code c, or -1 if it has none."""
+
+    def group_items(self, sharing: float) -> int:
+        """How many distinct items a table should have a side, when each is in `sharing` bags."""
+
+    def empty(self, rows: int, columns: int) -> Table: ...
+
+    def from_numpy(self, matrix: Matrix) -> Table: ...
+
+    def to_numpy(self, table: Table) -> Matrix: ...
+
+    def transposed(self, table: Table) -> Table: ...
+
+    def paste(self, table: Table, part: Table, row: int, column: int) -> None: ...
+
+    def is_finite(self, table: Table) -> bool: ...
+
+    def leaf_sums(self, rows: Leaves, columns: Leaves, recode: Codes, terms: Terms, finish: bool) -> Table:
+        """The sum of weight x d ^ norm over the leaves; with `finish`, its root."""
+
+    def add_child(
+        self, sums: Table, child: Table, rows: Index, columns: Index, weight: float, norm: int, finish: bool
+    ) -> None:
+        """sums[r, c] += weight x child[columns[c], rows[r]] ^ norm; with `finish`, then take the root."""
+
+    def nearest_items(self, items: Table, rows: Bags, columns: Bags, worst: bool) -> Table:
+        """Chamfer distances from a table of the items' distances; with `worst`, Hausdorff distances."""
+
+    def prefers_streaming(self, rows: Bags, columns: Bags, row_items: int, column_items: int) -> bool: ...
+
+    def nearest_leaves(
+        self, items: tuple[Leaves, Leaves, Codes, Terms], rows: Bags, columns: Bags, worst: bool
+    ) -> Table:
+        """`nearest_items` of `leaf_sums`, bit for bit, without the table in between."""
+
+    def cheapest_transport(self, items: Table, rows: Bags, columns: Bags, partial: bool) -> Table:
+        """Wasserstein distances from a table of the items' distances; with `partial`, matchings' sums."""
+
+    def count_categories(
+        self, rows: Bags, columns: Bags, recode: Codes, distance: str, missing: float
+    ) -> Table:
+        """Any bag distance between bags of category codes, by counting. `missing` is at least 0.5."""
+
+    def jaccard(self, rows: Bags, columns: Bags, recode: Codes, missing: float) -> Table:
+        """Jaccard distances between sets of codes. A set of just the null code is a missing value."""
+
+    def scale_bags(
+        self, table: Table, row_sizes: Index, column_sizes: Index, alpha: float, beta: float
+    ) -> None:
+        """table = alpha x table + beta x the difference in size."""
+
+    def keep_nearest(
+        self, table: Table, heaps: Keys, first: int, by_column: bool, skip_diagonal: bool
+    ) -> None:
+        """Offer each row's (or column's) entries, numbered from `first`, to its heap of smallest keys."""
+
+    def within_radius(self, table: Table, radius: float) -> tuple[Index, Index, Matrix]:
+        """The row, column and value of every entry that is at most `radius`."""

@@ -1,0 +1,161 @@
+"""Dicts. Numbers and categories are summed in one pass; every other child brings its own table.
+
+A lone number or category is a dict of one leaf, and a vector is a dict of its components.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from treepairs.columns import digests
+from treepairs.columns.column import TEXT, Column, Index, Scalars
+from treepairs.columns.digests import Digests
+from treepairs.columns.paths import Mark, Path
+from treepairs.kernels.interface import Codes, Leaves, Table, Terms
+from treepairs.metric import leaves
+from treepairs.metric.measure import (
+    Context,
+    Measure,
+    MeasureOf,
+    MisfitError,
+    Values,
+    Vocabulary,
+    compact,
+    number_sequences,
+    ranks,
+)
+from treepairs.schema.fields import Category, Dict, Field, Ignore, Mixed, Number, Vector, branch_types
+
+
+class Child(NamedTuple):
+    values: Values
+    index: Index  # which of them each dict has
+
+
+@dataclass(frozen=True, eq=False)
+class Dicts:
+    leaves: Leaves
+    vocabulary: Vocabulary
+    children: tuple[Child, ...]
+    digests: Digests
+
+    def take(self, chosen: Index) -> "Dicts":
+        children = []
+        for values, index in self.children:
+            used, numbers = compact(index[chosen], len(values.digests))
+            children.append(Child(values if len(used) == len(values.digests) else values.take(used), numbers))
+        own = Leaves(self.leaves.numbers[chosen], self.leaves.codes[chosen])
+        return Dicts(own, self.vocabulary, tuple(children), self.digests[chosen])
+
+
+class DictMeasure:
+    def __init__(
+        self,
+        fields: Sequence[Field],
+        norm: int,
+        split: Callable[[Column], list[Column]],
+        measure_of: MeasureOf,
+    ) -> None:
+        """`split` gives the column of each of the fields."""
+        self.fields, self.norm, self._split = fields, norm, split
+        self.numbers = [field for field in fields if isinstance(field, Number)]
+        self.categories = [field for field in fields if isinstance(field, Category)]
+        self.nested = [field for field in fields if not isinstance(field, Number | Category | Ignore)]
+        self.children: list[Measure] = [measure_of(field) for field in self.nested]
+        self.terms = Terms(
+            np.array([field.weight for field in self.numbers], np.float32),
+            np.array([field.missing**2 for field in self.numbers], np.float32),
+            np.array([field.weight for field in self.categories], np.float32),
+            np.array([field.weight * field.missing**norm for field in self.categories], np.float32),
+            norm,
+        )
+
+    def prepare(self, column: Column) -> tuple[Dicts, Index]:
+        every = self.prepare_each(column)
+        parts = [every.leaves.numbers.view(np.int32), every.leaves.codes]
+        parts += [child.index.astype(np.int32)[:, None] for child in every.children]
+        content = np.concatenate([np.zeros((column.size, 1), np.int32), *parts], axis=1)
+        examples, numbers = number_sequences(np.arange(column.size + 1) * content.shape[1], content)
+        order = np.argsort(every.digests[examples])
+        return every.take(examples[order]), ranks(order)[numbers]
+
+    def prepare_each(self, column: Column) -> Dicts:
+        """A value for each slot, equal or not."""
+        of = {id(field): part for field, part in zip(self.fields, self._split(column), strict=True)}
+        numbers = np.empty((column.size, len(self.numbers)))
+        for place, number in enumerate(self.numbers):
+            numbers[:, place] = leaves.read_number(number, of[id(number)])
+        tokens, codes = [pa.nulls(1, TEXT)], np.empty((column.size, len(self.categories)), np.int64)
+        for place, category in enumerate(self.categories):
+            own, places = leaves.read_tokens(category, of[id(category)])
+            codes[:, place] = places + sum(map(len, tokens))
+            tokens.append(own)
+        words, renumbered = leaves.distinct_tokens(pa.concat_arrays(tokens))
+        codes = renumbered[codes]
+        children = [
+            Child(*child.prepare(of[id(f)])) for child, f in zip(self.children, self.nested, strict=True)
+        ]
+        parts = [*digests.of_numbers(numbers).T, *digests.of_texts(words)[codes].T]
+        digest = np.zeros(column.size, np.uint64)
+        for part in [*parts, *(values.digests[index] for values, index in children)]:
+            digest = digests.mix(digest ^ part)
+        return Dicts(Leaves(numbers, codes.astype(np.int32)), Vocabulary(words), tuple(children), digest)
+
+    def flat(self, rows: Dicts, columns: Dicts) -> tuple[Leaves, Leaves, Codes, Terms]:
+        return rows.leaves, columns.leaves, rows.vocabulary.recode(columns.vocabulary), self.terms
+
+    def table(self, rows: Dicts, columns: Dicts, context: Context) -> Table:
+        sums = context.kernels.leaf_sums(*self.flat(rows, columns), not self.children)
+        for field, child, row, column in zip(
+            self.nested, self.children, rows.children, columns.children, strict=True
+        ):
+            flipped = child.table(column.values, row.values, context)
+            last = child is self.children[-1]
+            context.kernels.add_child(sums, flipped, row.index, column.index, field.weight, self.norm, last)
+            del flipped
+        return sums
+
+    def peak_entries(self, side: int, largest_pairs: Mapping[Path, int]) -> int:
+        return side**2 + max((child.peak_entries(side, largest_pairs) for child in self.children), default=0)
+
+
+def dict_measure(field: Dict, measure_of: MeasureOf) -> DictMeasure:
+    def split(column: Column) -> list[Column]:
+        leaves.refuse_others(field, column, "an object")
+        return [column.child(child.path[-1]) for child in field.children]
+
+    return DictMeasure(field.children, field.norm, split, measure_of)
+
+
+def mixed_measure(field: Mixed, measure_of: MeasureOf) -> DictMeasure:
+    steps: list[Any] = [child.path[-1] for child in field.children]
+
+    def split(column: Column) -> list[Column]:
+        parts = [column.only(*branch_types(step, steps)) for step in steps]
+        for slot in np.setdiff1d(column.filled(), np.concatenate([part.filled() for part in parts] or [[]])):
+            raise MisfitError(int(slot), field.path, "holds a value of a type for which it has no branch")
+        return parts
+
+    return DictMeasure(field.children, field.norm, split, measure_of)
+
+
+def lone_measure(field: Field, measure_of: MeasureOf) -> DictMeasure:
+    """Any field, as the only child of a dict."""
+    return DictMeasure([replace(field, weight=1.0)], 1, lambda column: [column], measure_of)
+
+
+def vector_measure(field: Vector, measure_of: MeasureOf) -> DictMeasure:
+    """A missing vector lies at the origin, and differs from all others in one more, hidden, component."""
+    components = [Number(path=(*field.path, Mark.ITEM)) for _ in field.center]
+    presence = Category(path=field.path, missing=field.missing)
+
+    def split(column: Column) -> list[Column]:
+        vectors = leaves.read_vector(field, column)
+        present = np.flatnonzero(~np.isnan(vectors[:, 0]))
+        parts = [Column.of("float", pa.array(component)) for component in np.nan_to_num(vectors).T]
+        return [*parts, Column(column.size, {"boolean": Scalars(present, pa.repeat(True, len(present)))})]
+
+    return DictMeasure([*components, presence], 2, split, measure_of)

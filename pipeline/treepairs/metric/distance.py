@@ -1,0 +1,95 @@
+"""A schema's distance: prepares blocks of records, and computes the tile between two of them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from treepairs.columns.column import Column
+from treepairs.columns.paths import Path, spell
+from treepairs.errors import InputError
+from treepairs.kernels import kernels_for
+from treepairs.kernels.interface import Kernels, Table
+from treepairs.metric.bags import BagMeasure
+from treepairs.metric.dicts import (
+    DictMeasure,
+    Dicts,
+    dict_measure,
+    lone_measure,
+    mixed_measure,
+    vector_measure,
+)
+from treepairs.metric.measure import Measure, MeasureOf, MisfitError
+from treepairs.metric.strings import StringMeasure
+from treepairs.schema.fields import Field
+
+LARGEST_TABLE_SIDE = 4096
+
+_MEASURES: dict[str, Callable[[Any, MeasureOf], Measure]] = {
+    "number": lone_measure,
+    "time": lone_measure,
+    "category": lone_measure,
+    "ignore": lone_measure,
+    "vector": vector_measure,
+    "string": StringMeasure,
+    "dict": dict_measure,
+    "mixed": mixed_measure,
+    "bag": BagMeasure,
+    "map": BagMeasure,
+}
+
+
+def measure_of(field: Field) -> Measure:
+    return _MEASURES[field.kind](field, measure_of)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Records, in their order, prepared for the kernels."""
+
+    values: Dicts
+    name: Callable[[int], str]  # says where a record came from
+
+    def __len__(self) -> int:
+        return len(self.values.digests)
+
+    def part(self, start: int, stop: int) -> "Block":
+        if (start, stop) == (0, len(self)):
+            return self
+        return Block(self.values.take(np.arange(start, stop)), lambda row: self.name(start + row))
+
+
+class Distance:
+    def __init__(self, schema: Field, device: str = "cpu", table_side: int = LARGEST_TABLE_SIDE) -> None:
+        self.device, self.table_side = device, table_side
+        root = measure_of(schema)
+        self.root = root if isinstance(root, DictMeasure) else lone_measure(schema, measure_of)
+
+    @property
+    def kernels(self) -> Kernels:
+        return kernels_for(self.device)
+
+    def prepare(self, column: Column, name: Callable[[int], str] = "record {}".format) -> Block:
+        try:
+            return Block(self.root.prepare_each(column), name)
+        except MisfitError as misfit:
+            raise InputError(
+                f'{name(misfit.slot)}: "{spell(misfit.path)}" {misfit.cause}.\n'
+                "Fix the record, or change that path's settings in the fields file."
+            ) from None
+
+    def tile(self, rows: Block, columns: Block) -> Table:
+        """Pass the same block twice for a tile on the diagonal: half of its work is then spared."""
+        table = self.root.table(rows.values, columns.values, self)
+        if not self.kernels.is_finite(table):
+            row, column = np.argwhere(~np.isfinite(self.kernels.to_numpy(table)))[0]
+            raise InputError(
+                f"The distance between {rows.name(row)} and {columns.name(column)} is too large for float32.\n"
+                "Lower the weights or raise the scales in the fields file."
+            )
+        return table
+
+    def peak_bytes(self, largest_pairs: Mapping[Path, int]) -> int:
+        """Of the tables alive at once. `largest_pairs` has the product of the two largest sizes of each bag."""
+        return 4 * self.root.peak_entries(self.table_side, largest_pairs)

@@ -1,0 +1,107 @@
+"""Strings: Jaccard distance on 3-grams, and the edit distances, which RapidFuzz computes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from treepairs.columns import digests
+from treepairs.columns.column import Column, Index, offsets_of, spans
+from treepairs.columns.digests import Digests
+from treepairs.columns.paths import Path
+from treepairs.kernels.interface import Bags, Matrix, Table
+from treepairs.metric import leaves
+from treepairs.metric.measure import Context, MeasureOf, Vocabulary, compact, ranks
+from treepairs.schema.fields import String
+
+_PAD = 0x110000  # just past the last character
+
+
+@dataclass(frozen=True, eq=False)
+class Strings:
+    texts: pa.Array  # null is the missing value
+    digests: Digests
+
+    def take(self, chosen: Index) -> "Strings":
+        return Strings(self.texts.take(chosen), self.digests[chosen])
+
+    @cached_property
+    def plain(self) -> list[str]:
+        return self.texts.fill_null("").to_pylist()
+
+    @cached_property
+    def absent(self) -> NDArray[np.bool_]:
+        return np.asarray(self.texts.is_null())
+
+    @cached_property
+    def lengths(self) -> Index:
+        return pc.utf8_length(self.texts).fill_null(0).to_numpy()
+
+    @cached_property
+    def grams(self) -> tuple[Bags, Vocabulary]:
+        """Each string's set of 3-grams. Three characters fit in 63 bits, so none are confused."""
+        counts = self.lengths + 2
+        starts = offsets_of(counts)
+        padded = np.full(starts[-1] + 2, _PAD, np.int64)
+        padded[spans(starts[:-1] + 2, self.lengths)] = np.frombuffer(
+            "".join(self.plain).encode("utf-32-le"), "<u4"
+        )
+        grams = padded[:-2] << 42 | padded[1:-1] << 21 | padded[2:]
+        owners = np.repeat(np.arange(len(counts)), counts)
+        tokens = pa.concat_arrays([pa.nulls(1, pa.int64()), pa.array(grams, mask=self.absent[owners])])
+        words, codes = leaves.distinct_tokens(tokens)
+        keys = np.sort(owners << 32 | codes[1:])
+        keys = keys[np.diff(keys, prepend=-1) > 0]
+        offsets = np.searchsorted(keys >> 32, np.arange(len(counts) + 1))
+        return Bags(offsets, keys.astype(np.int32), 0, self.digests), Vocabulary(words)
+
+
+class StringMeasure:
+    def __init__(self, field: String, _: MeasureOf) -> None:
+        self.field = field
+
+    def prepare(self, column: Column) -> tuple[Strings, Index]:
+        tokens, places = leaves.read_tokens(self.field, column)
+        texts, codes = leaves.distinct_tokens(tokens)
+        used, numbers = compact(codes[places], len(texts))
+        strings = Strings(texts, digests.of_texts(texts)).take(used)
+        order = np.argsort(strings.digests)
+        return strings.take(order), ranks(order)[numbers]
+
+    def table(self, rows: Strings, columns: Strings, context: Context) -> Table:
+        if self.field.distance == "ngram":
+            (own, words), (others, other_words) = rows.grams, columns.grams
+            return context.kernels.jaccard(own, others, words.recode(other_words), self.field.missing)
+        matrix = _EDIT_DISTANCES[self.field.distance](rows, columns)
+        matrix[rows.absent] = matrix[:, columns.absent] = self.field.missing
+        matrix[np.ix_(rows.absent, columns.absent)] = 0
+        return context.kernels.from_numpy(matrix)
+
+    def peak_entries(self, side: int, largest_pairs: Mapping[Path, int]) -> int:
+        return side**2 * (1 if self.field.distance == "ngram" else 3)
+
+
+def _edit(rows: Strings, columns: Strings) -> Matrix:
+    from rapidfuzz import distance, process
+
+    edits = process.cdist(rows.plain, columns.plain, scorer=distance.Levenshtein.distance, dtype=np.float32)
+    total = np.add.outer(rows.lengths.astype(np.float32), columns.lengths.astype(np.float32))
+    total += edits
+    edits *= 2
+    return np.divide(edits, total, out=edits, where=total > 0)
+
+
+def _jaro_winkler(rows: Strings, columns: Strings) -> Matrix:
+    from rapidfuzz import distance, process
+
+    return process.cdist(rows.plain, columns.plain, scorer=distance.JaroWinkler.distance, dtype=np.float32)
+
+
+_EDIT_DISTANCES: dict[str, Callable[[Strings, Strings], Matrix]] = {
+    "edit": _edit,
+    "jaro_winkler": _jaro_winkler,
+}

@@ -1,0 +1,1 @@
+"""Clusters, storage, commits and progress. Nothing here knows what a record is."""

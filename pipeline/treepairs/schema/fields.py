@@ -1,0 +1,163 @@
+"""The kinds of field. A tree of them is a schema: the whole description of a distance."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+from treepairs.columns.paths import Mark, Path, Step, spell
+from treepairs.errors import require_choice
+
+BAG_DISTANCES = ("chamfer", "hausdorff", "wasserstein", "partial")
+STRING_DISTANCES = ("ngram", "edit", "jaro_winkler")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Field:
+    kind: ClassVar[str]
+    settings: ClassVar[tuple[str, ...]] = ()  # what a fields file may set, beside kind and weight
+    distances: ClassVar[tuple[str, ...]] = ()
+
+    path: Path
+    weight: float = 1.0
+    children: tuple[Field, ...] = ()
+    note: str = field(default="", compare=False)  # why it has this kind, where that is not plain
+
+    @property
+    def weighs_children(self) -> bool:
+        return False
+
+    def walk(self) -> Iterator[Field]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ignore(Field):
+    kind = "ignore"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Number(Field):
+    kind = "number"
+    settings = ("center", "scale", "missing")
+
+    center: float = 0.0
+    scale: float = 1.0
+    missing: float = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Time(Number):
+    kind = "time"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vector(Field):
+    kind = "vector"
+    settings = ("center", "scale", "missing")
+
+    center: tuple[float, ...]
+    scale: tuple[float, ...]
+    missing: float = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Category(Field):
+    kind = "category"
+    settings = ("missing",)
+
+    missing: float = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class String(Field):
+    kind = "string"
+    settings = ("distance", "missing")
+    distances = STRING_DISTANCES
+
+    distance: str = "ngram"
+    missing: float = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dict(Field):
+    kind = "dict"
+    settings = ("norm",)
+
+    norm: int = 2
+
+    @property
+    def weighs_children(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mixed(Dict):
+    """Values of several JSON types: a dict with one branch for each, the others missing."""
+
+    kind = "mixed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry(Dict):
+    """An item of an ordered bag or of a map: a dict of its value and its position or key."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bag(Field):
+    kind = "bag"
+    settings: ClassVar[tuple[str, ...]] = ("distance", "alpha", "beta", "ordered")
+    distances = BAG_DISTANCES
+
+    distance: str = "chamfer"
+    alpha: float = 1.0
+    beta: float = 0.0
+    ordered: bool = False
+
+    @property
+    def weighs_children(self) -> bool:
+        return len(self.children) > 1
+
+    @property
+    def item(self) -> Field:
+        return Entry(path=self.path, children=self.children) if self.weighs_children else self.children[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Map(Bag):
+    """An object whose keys are data: a bag of key and value."""
+
+    kind = "map"
+    settings = ("distance", "alpha", "beta")
+
+
+KINDS: dict[str, type[Field]] = {
+    cls.kind: cls for cls in (Number, Time, Vector, Category, String, Dict, Mixed, Bag, Map, Ignore)
+}
+
+
+def branch_types(branch: Mark, branches: Collection[Step]) -> tuple[Mark, ...]:
+    """The JSON types that go to one branch of a mixed field: with none for strings, they count as numbers."""
+    return (branch, Mark.STRING) if branch is Mark.NUMBER and Mark.STRING not in branches else (branch,)
+
+
+def with_bag_distance(schema: Field, distance: str | None) -> Field:
+    """The schema with every bag's distance replaced, if one is given."""
+    if distance is None:
+        return schema
+    require_choice("bag distance", distance, BAG_DISTANCES)
+    schema = replace(schema, children=tuple(with_bag_distance(child, distance) for child in schema.children))
+    return replace(schema, distance=distance) if isinstance(schema, Bag) else schema
+
+
+def flatten(schema: Field, weighted: bool = False) -> dict[str, dict[str, Any]]:
+    """The schema as a complete fields file: every path, with every setting."""
+    names = ("kind", *schema.settings, *(["weight"] if weighted and not isinstance(schema, Ignore) else []))
+    values = {name: getattr(schema, name) for name in names}
+    flat = {spell(schema.path): {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}}
+    for child in schema.children:
+        flat |= flatten(child, schema.weighs_children)
+    return flat

@@ -1,0 +1,133 @@
+"""The fields file: a flat map from path to settings, of which users give only what they override."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+import yaml
+from msgspec import Meta
+
+from treepairs.columns.paths import Mark, Path, Step, matches, parse, spell
+from treepairs.columns.shredding import as_json
+from treepairs.errors import InputError, did_you_mean
+from treepairs.schema.fields import KINDS, Field, flatten
+
+Settings = dict[str, Any]
+
+_Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+_Positive = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
+_Factor = (Annotated[float, Meta(ge=0, le=1e12)], "a number from 0 to 1e12")
+
+# Each setting's type, and the same in words.
+_SETTINGS: dict[str, tuple[Any, str]] = {
+    "kind": (str, "a name"),
+    "distance": (str, "a name"),
+    "weight": _Factor,
+    "missing": _Factor,
+    "alpha": _Factor,
+    "beta": _Factor,
+    "center": (_Finite | list[_Finite], "a number, a list of numbers, mean or min"),
+    "scale": (_Positive | list[_Positive], "a number above 0, a list of such numbers, std or range"),
+    "norm": (Literal[1, 2], "1 or 2"),
+    "ordered": (bool, "true or false"),
+}
+_STATISTICS = {"center": ("mean", "min"), "scale": ("std", "range")}
+
+_HEADER = "# The distance between two records of this corpus. Edit it, or give a part of it to --fields.\n"
+
+
+class Overrides:
+    """The checked entries of a fields file, to be looked up by path."""
+
+    def __init__(self, entries: Any, source: str = "fields") -> None:
+        if not isinstance(entries, Mapping):
+            raise InputError(f"{source} must map paths to settings, as in:  price: {{kind: number}}")
+        self.source = source
+        self.entries: dict[Path, Settings] = {}
+        self._by_last_step: dict[Path, list[Path]] = defaultdict(list)
+        self._steps_below: dict[Path, set[Step]] = defaultdict(set)
+        for text, settings in entries.items():
+            path = parse(str(text))
+            self.entries[path] = self.entries.get(path, {}) | self._checked(path, settings)
+            self._by_last_step[path[-1:]].append(path)
+            for depth, step in enumerate(path):
+                self._steps_below[path[:depth]].add(step)
+
+    def matching(self, path: Path) -> list[Path]:
+        """The entries that name a path, the most specific last."""
+        candidates = dict.fromkeys(self._by_last_step[path[-1:]] + self._by_last_step[(Mark.ANY,)])
+        found = [pattern for pattern in candidates if matches(pattern, path)]
+        return sorted(found, key=lambda pattern: (-pattern.count(Mark.ANY), len(pattern)))
+
+    def at(self, path: Path) -> Settings:
+        settings: Settings = {}
+        for pattern in self.matching(path):
+            entry = self.entries[pattern]
+            if "kind" in entry and settings.get("kind", entry["kind"]) != entry["kind"]:
+                settings = {}  # a wider entry's settings were meant for another kind
+            settings |= entry
+        return settings
+
+    def steps_below(self, path: Path) -> set[Step]:
+        """The next steps of the entries that lie under a path."""
+        return self._steps_below.get(path, set())
+
+    def error(self, path: Path, cause: str) -> InputError:
+        return InputError(f'{self.source}: "{spell(path)}" {cause}'.strip())
+
+    def spelled(self) -> dict[str, Settings]:
+        return {spell(path): settings for path, settings in self.entries.items()}
+
+    def _checked(self, path: Path, settings: Any) -> Settings:
+        if not isinstance(settings, Mapping):
+            raise self.error(path, "must map settings to values, as in {kind: number, weight: 2}.")
+        checked = {name: self._value(path, name, value) for name, value in settings.items()}
+        if (kind := checked.get("kind", "dict")) not in KINDS:
+            raise self.error(path, f'has the unknown kind "{kind}". {did_you_mean(kind, KINDS)}')
+        return checked
+
+    def _value(self, path: Path, name: str, value: Any) -> Any:
+        if name not in _SETTINGS:
+            raise self.error(path, f'has the unknown setting "{name}". {did_you_mean(str(name), _SETTINGS)}')
+        if isinstance(value, str) and value in _STATISTICS.get(name, ()):
+            return value
+        wanted, in_words = _SETTINGS[name]
+        try:
+            plain = msgspec.to_builtins(value, enc_hook=as_json)
+            return msgspec.convert(plain, wanted, strict=False)
+        except (msgspec.ValidationError, RecursionError):
+            raise self.error(path, f"has {name}: {value}, but {name} must be {in_words}.") from None
+
+
+def parse_yaml(data: bytes, source: str) -> Any:
+    """Scalars stay text until their type is known, so that `no` can be a key and 1e-3 a number."""
+    try:
+        return yaml.load(data, yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{source} is not valid YAML: {error}") from None
+
+
+def override_line(path: Path, kind: str) -> str:
+    return _line(spell(path), {"kind": kind})
+
+
+def render(schema: Field) -> str:
+    notes = {spell(field.path): f"  # {field.note}" if field.note else "" for field in schema.walk()}
+    return _HEADER + "".join(
+        f"{_line(path, entry)}{notes[path]}\n" for path, entry in flatten(schema).items()
+    )
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes a field's settings on one line, lists included."""
+
+    def represent_mapping(self, tag: str, mapping: Any, flow_style: bool | None = None) -> yaml.MappingNode:
+        return super().represent_mapping(tag, mapping, flow_style=isinstance(mapping.get("kind"), str))
+
+
+def _line(path: str, settings: Settings) -> str:
+    return yaml.dump(
+        {path: settings}, None, _Dumper, sort_keys=False, allow_unicode=True, width=2**30
+    ).strip()

@@ -1,0 +1,212 @@
+"""A summary and a user's overrides in, the complete schema out."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+from treepairs.columns.paths import BRANCHES, Mark, Path, is_key, spell
+from treepairs.errors import did_you_mean
+from treepairs.schema import rules
+from treepairs.schema.fields import KINDS, Bag, Field, Ignore, branch_types
+from treepairs.schema.fieldsfile import Overrides, Settings
+from treepairs.schema.statistics import Moments, Sample, Sizes
+from treepairs.schema.summary import Scalars, Summary, merge
+
+ABSENT = "is in no record"
+
+Summariser = Callable[[Collection[Path]], Summary]
+
+
+@dataclass(frozen=True)
+class Inferred:
+    schema: Field
+    summaries: dict[Path, Summary]  # the values at each path of the schema
+
+    def bag_sizes(self, bag: Bag) -> Sizes:
+        summary = self.summaries[bag.path]
+        return summary.objects if bag.kind == "map" else summary.as_arrays()[0]
+
+
+def infer(summarise: Summariser, overrides: Overrides, roles: Mapping[str, Path]) -> Inferred:
+    """`summarise` is called again only if objects that were summarised as maps turn out to be dicts."""
+    as_dicts: set[Path] = set()
+    while True:
+        summary = summarise(as_dicts)
+        try:
+            inferred = _Builder(overrides, roles, drop_row_keys=True).infer(summary)
+            if _compares_nothing(inferred.schema):
+                inferred = _Builder(overrides, roles, drop_row_keys=False).infer(summary)
+            return inferred
+        except _KeysNeededError as needed:
+            as_dicts.add(tuple(filter(is_key, needed.args[0])))
+
+
+def _compares_nothing(schema: Field) -> bool:
+    return all(field.children or field.kind in ("ignore", "dict") for field in schema.walk())
+
+
+class _KeysNeededError(Exception):
+    pass
+
+
+class _Builder:
+    def __init__(self, overrides: Overrides, roles: Mapping[str, Path], drop_row_keys: bool) -> None:
+        self.overrides = overrides
+        self.roles = {path: role for role, path in roles.items()}
+        self.drop_row_keys = drop_row_keys
+        self.summaries: dict[Path, Summary] = {}
+
+    def infer(self, summary: Summary) -> Inferred:
+        schema = self.field((), summary, weighted=False)
+        self.refuse_misspelt(schema)
+        return Inferred(schema, self.summaries)
+
+    def field(self, path: Path, summary: Summary | None, weighted: bool) -> Field:
+        """No summary means that only the overrides know of this path."""
+        settings = self.overrides.at(path)
+        self.summaries[path] = values = summary or Summary()
+        if role := self.roles.get(path):
+            if settings.get("kind", "ignore") != "ignore":
+                raise self.overrides.error(path, f"is the {role}, which never enters the distance.")
+            return Ignore(path=path, note=f"the {role}")
+        choice = rules.choose(path, values, self.drop_row_keys)
+        kind = settings.pop("kind", None) or self.implied_kind(path, values, settings) or choice.kind
+        note = ABSENT if summary is None else choice.note if kind == choice.kind else ""
+        if kind == "ignore":
+            return Ignore(path=path, note=note)
+        self.check(path, KINDS[kind], settings, weighted)
+        derive = _DERIVED.get(kind, lambda *_: {})
+        return KINDS[kind](path=path, note=note, **settings | derive(self, path, values, settings))
+
+    def implied_kind(self, path: Path, summary: Summary, settings: Settings) -> str | None:
+        """The kind that the overrides take for granted, where they name none."""
+        below = self.overrides.steps_below(path)
+        choice = rules.choose(path, summary, drop_row_keys=False).kind
+        bag_settings = (
+            settings.keys() & {"alpha", "beta", "ordered"} or settings.get("distance") in Bag.distances
+        )
+        if Mark.KEY in below:
+            return "map"
+        if Mark.ITEM in below or (bag_settings and choice == "vector"):
+            return "bag"
+        if below & set(BRANCHES):
+            return "mixed"
+        if choice in ("map", "ignore") and any(isinstance(step, str) for step in below):
+            return "dict"
+        if choice == "category" and settings.keys() & {"center", "scale"} and rules.are_numbers(summary):
+            return "number"
+        if choice == "category" and "distance" in settings:
+            return "string"
+        return choice if settings else None
+
+    def check(self, path: Path, kind: type[Field], settings: Settings, weighted: bool) -> None:
+        if "weight" in settings and not weighted:
+            raise self.overrides.error(path, "has a weight, which only a dict's child can have.")
+        for name in settings.keys() - {"weight", *kind.settings}:
+            valid = ", ".join(kind.settings)
+            raise self.overrides.error(path, f'is a {kind.kind}, which has no "{name}"; it has {valid}.')
+        if (distance := settings.get("distance")) and distance not in kind.distances:
+            advice = did_you_mean(distance, kind.distances)
+            raise self.overrides.error(
+                path, f'is a {kind.kind}, which has no distance "{distance}". {advice}'
+            )
+
+    def refuse_misspelt(self, schema: Field) -> None:
+        fields = list(schema.walk())
+        used = {pattern for field in fields for pattern in self.overrides.matching(field.path)}
+        ignored = {field.path for field in fields if isinstance(field, Ignore) and field.note != ABSENT}
+        present = [field.path for field in fields if field.note != ABSENT]
+        unnamed = [spell(path) for path in present if not self.overrides.matching(path)]
+        absent = {field.path for field in fields if field.note == ABSENT}
+        for path, settings in self.overrides.entries.items():
+            if path in absent:
+                # A file written for other records may well name more than these have.
+                wrong = "kind" not in settings or bool(get_close_matches(spell(path), unnamed, cutoff=0.7))
+            else:
+                wrong = path not in used and not any(path[:depth] in ignored for depth in range(len(path)))
+            if wrong:
+                advice = did_you_mean(spell(path), map(spell, present))
+                raise self.overrides.error(path, f"names no field of the records. {advice}")
+
+    def scaling(self, path: Path, moments: Moments, center: Any, scale: Any) -> tuple[float, float]:
+        if isinstance(center, list) or isinstance(scale, list):
+            raise self.overrides.error(
+                path, "has a list for its center or scale, which only a vector can have."
+            )
+        statistics = {
+            "mean": moments.mean,
+            "min": moments.low,
+            "std": moments.std or 1.0,
+            "range": moments.high - moments.low or 1.0,
+        }
+        return statistics.get(center, center), statistics.get(scale, scale)
+
+    def number(self, path: Path, summary: Summary, settings: Settings) -> Settings:
+        scalars = summary.scalars()
+        moments = Moments.merged([scalars.numbers, scalars.dates])
+        center, scale = self.scaling(
+            path, moments, settings.get("center", "mean"), settings.get("scale", "std")
+        )
+        return {"center": center, "scale": scale}
+
+    def vector(self, path: Path, summary: Summary, settings: Settings) -> Settings:
+        given = [settings.get("center", "mean"), settings.get("scale", "std")]
+        lengths = {len(value) for value in given if isinstance(value, list)}
+        if len(lengths) > 1 or 0 in lengths:
+            raise self.overrides.error(path, "needs one center and one scale for each component.")
+        sizes = {size: count for size, count in summary.arrays.counts.items() if size}
+        length = lengths.pop() if lengths else max(sizes, key=sizes.__getitem__, default=1)
+        components = summary.components if len(summary.components) == length else [Moments()] * length
+        centers, scales = (value if isinstance(value, list) else [value] * length for value in given)
+        pairs = [self.scaling(path, *each) for each in zip(components, centers, scales, strict=True)]
+        return dict(zip(("center", "scale"), zip(*pairs, strict=True), strict=True))
+
+    def dict_(self, path: Path, summary: Summary, settings: Settings) -> Settings:
+        if summary.values:
+            raise _KeysNeededError(path)
+        declared = {step for step in self.overrides.steps_below(path) if isinstance(step, str)}
+        lifted = {str(role[-1]) for role in self.roles if role[:-1] == path}
+        keys = sorted(summary.fields.keys() | declared | lifted)
+        return self.children(path, {key: summary.fields.get(key) for key in keys})
+
+    def mixed(self, path: Path, summary: Summary, settings: Settings) -> Settings:
+        found = {*rules.branches(summary), *self.overrides.steps_below(path)}
+        steps = [step for step in BRANCHES if step in found]
+        return self.children(path, {step: summary.only(*branch_types(step, steps)) for step in steps})
+
+    def bag(self, path: Path, summary: Summary, settings: Settings) -> Settings:
+        sizes, items = summary.as_arrays()
+        if not settings.get("ordered"):
+            return {"children": (self.field((*path, Mark.ITEM), items, weighted=False),)}
+        (item,) = self.children(path, {Mark.ITEM: items})["children"]
+        return {"children": (item, self.position((*path, Mark.POSITION), sizes))}
+
+    def position(self, path: Path, sizes: Sizes) -> Field:
+        settings = self.overrides.at(path)
+        self.summaries[path] = summary = Summary(numbers=Scalars(Sample(sizes.total), sizes.positions()))
+        if settings.pop("kind", "number") != "number":
+            raise self.overrides.error(path, "is a position, which is always a number.")
+        self.check(path, KINDS["number"], settings, weighted=True)
+        return KINDS["number"](path=path, **settings | self.number(path, summary, settings))
+
+    def map(self, path: Path, summary: Summary, settings: Settings) -> Settings:
+        keys = Summary(strings=Scalars(summary.all_keys()))
+        return self.children(path, {Mark.KEY: keys, Mark.ANY: merge([Summary(), *summary.all_values()])})
+
+    def children(self, path: Path, summaries: Mapping[Any, Summary | None]) -> Settings:
+        return {
+            "children": tuple(self.field((*path, s), child, weighted=True) for s, child in summaries.items())
+        }
+
+
+# The settings of each kind that come from the values.
+_DERIVED: dict[str, Callable[[_Builder, Path, Summary, Settings], Settings]] = {
+    "number": _Builder.number,
+    "time": _Builder.number,
+    "vector": _Builder.vector,
+    "dict": _Builder.dict_,
+    "mixed": _Builder.mixed,
+    "bag": _Builder.bag,
+    "map": _Builder.map,
+}

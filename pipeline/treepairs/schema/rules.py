@@ -1,0 +1,119 @@
+"""The rules that choose a field's kind from its values. docs/fields.md gives them as a table."""
+
+import re
+from typing import NamedTuple
+
+from treepairs.columns.paths import Mark, Path
+from treepairs.columns.shredding import keys_are_data
+from treepairs.schema.statistics import MANY_LABELS, NO_LABEL, Sample
+from treepairs.schema.summary import Scalars, Summary
+
+NEVER_SET = "never has a value"
+ROW_KEY = "a row key"
+
+ENOUGH_TO_TELL = 20
+ENOUGH_FOR_A_COUNTER = 50
+
+_KEY_NAME = re.compile(r"(^|[_\- ])(?i:id|uuid|guid)$|[a-z](Id|ID)$")
+_KEY_TEXTS = {
+    "UUIDs": re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE),
+    "URLs": re.compile(r"([a-z][a-z0-9+.-]*://|/)\S+", re.IGNORECASE),
+}
+
+
+class Choice(NamedTuple):
+    kind: str
+    note: str = ""
+
+
+def choose(path: Path, summary: Summary, drop_row_keys: bool = True) -> Choice:
+    if not summary.count:
+        return Choice("ignore", NEVER_SET)
+    if summary.arrays.count:
+        return Choice("vector" if _are_vectors(summary) else "bag")
+    if len(branches(summary)) > 1:
+        return Choice("mixed", "holds " + " and ".join(f"{name}s" for name in summary.types()))
+    if summary.objects.count:
+        return Choice("map", "its keys are data") if _are_maps(summary) else Choice("dict")
+    if drop_row_keys and (evidence := _row_key(path, summary)):
+        return Choice("ignore", f"{ROW_KEY}: {evidence}")
+    return _scalar_kind(path, summary)
+
+
+def branches(summary: Summary) -> list[Mark]:
+    """The JSON types that occur. Digit strings beside numbers count as numbers."""
+    found = [Mark[name.upper()] for name in summary.types() if name != "array"]
+    if Mark.NUMBER in found and Mark.STRING in found and _are_numerals(summary.strings):
+        found.remove(Mark.STRING)
+    return found
+
+
+def are_numbers(summary: Summary) -> bool:
+    return (
+        bool(summary.count)
+        and set(summary.types()) <= {"number", "string"}
+        and _are_numerals(summary.strings)
+    )
+
+
+def copies_label(summary: Summary, labelled: int) -> bool:
+    """Whether most records have this field, its values recur, and each occurs with one label only."""
+    sample = summary.scalars().sample
+    labels = {value.label for value in sample.seen} - {NO_LABEL}
+    common = sample.count >= labelled / 2 and sample.distinct <= labelled / 5
+    return labelled >= ENOUGH_TO_TELL and common and len(labels) > 1 and MANY_LABELS not in labels
+
+
+def _scalar_kind(path: Path, summary: Summary) -> Choice:
+    sample = summary.scalars().sample
+    if summary.booleans.sample.count or path[-1:] == (Mark.KEY,):
+        return Choice("category")
+    if are_numbers(summary):
+        if len(sample.seen) == 2 and not _spells_a_number_twice(sample):
+            return Choice("category", "two values")
+        if _is_named_as_key(path) and not summary.scalars().fractional:
+            return Choice("category", "named as a key")
+        return Choice("number")
+    if summary.strings.dates.count == sample.count:
+        return Choice("time")
+    return Choice("category" if sample.distinct <= sample.count / 2 else "string")
+
+
+def _are_numerals(strings: Scalars) -> bool:
+    all_convert = strings.numbers.count == strings.sample.count
+    return all_convert and not strings.codes and not _spells_a_number_twice(strings.sample)
+
+
+def _spells_a_number_twice(sample: Sample) -> bool:
+    return len({value.digest for value in sample.seen}) < len(sample.seen)
+
+
+def _are_vectors(summary: Summary) -> bool:
+    one_length = len(summary.arrays.counts) == 1 and summary.arrays.count == summary.count
+    return one_length and len(summary.components) > 1 and are_numbers(summary.items or Summary())
+
+
+def _are_maps(summary: Summary) -> bool:
+    types = {name for values in summary.all_values() for name in values.types()}
+    not_empty = summary.objects.count - summary.objects.counts.get(0, 0)
+    return keys_are_data(summary.all_keys().distinct, summary.objects.total, not_empty, len(types))
+
+
+def _row_key(path: Path, summary: Summary) -> str | None:
+    """What shows that the values only tell records apart, if anything does."""
+    scalars = summary.scalars()
+    sample = scalars.sample
+    if sample.count < ENOUGH_TO_TELL or not sample.unique or scalars.fractional or Mark.KEY in path:
+        return None
+    if _is_named_as_key(path):
+        return "unique, and named as a key"
+    if are_numbers(summary) and sample.count >= ENOUGH_FOR_A_COUNTER and path[-1:] != (Mark.ANY,):
+        return "a counter" if scalars.numbers.high - scalars.numbers.low < 1.25 * sample.count else None
+    for name, pattern in _KEY_TEXTS.items():
+        if all(pattern.fullmatch(value.text) for value in sample.seen):
+            return f"unique {name}"
+    return None
+
+
+def _is_named_as_key(path: Path) -> bool:
+    return bool(path) and isinstance(path[-1], str) and bool(_KEY_NAME.search(path[-1]))

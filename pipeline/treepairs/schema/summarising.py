@@ -1,0 +1,111 @@
+"""A column in, its summary out."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treepairs.columns import digests, scalars
+from treepairs.columns.column import BRANCH_OF, Column, Index, Lists
+from treepairs.columns.paths import Mark, Path, matches
+from treepairs.schema.statistics import MANY_LABELS, NO_LABEL, SAMPLE_SIZE, Moments, Sample, Seen, Sizes
+from treepairs.schema.summary import TEXT_KEPT, Scalars, Summary
+
+MAX_VECTOR = 8192
+_CODE = r"^(\+|-?0\d|-?\d{16,}$)"
+
+
+def summarise(column: Column, labels: pa.Array | None = None, as_dicts: Collection[Path] = ()) -> Summary:
+    """`as_dicts` names objects to summarise key by key even if they are kept as entries."""
+    marks = np.full(column.size, NO_LABEL)
+    if labels is not None:
+        hashes = (digests.of_texts(scalars.tokens(labels)) >> 33).astype(np.int64) + 1
+        marks = np.where(np.asarray(labels.is_valid()), hashes, NO_LABEL)
+    return _summary(column, marks, (), as_dicts)
+
+
+def _summary(column: Column, labels: Index, keys: Path, as_dicts: Collection[Path]) -> Summary:
+    by_branch: dict[Mark, list[Scalars]] = {Mark.BOOLEAN: [], Mark.NUMBER: [], Mark.STRING: []}
+    for json_type, (slots, values) in column.scalars.items():
+        by_branch[BRANCH_OF[json_type]].append(_scalars(values, labels[slots], json_type == "string"))
+    arrays, entries = column.arrays, column.entries
+    entry_counts = np.zeros(column.size if len(column.objects) else 0, np.int64)
+    if entries:
+        entry_counts[entries.slots] = entries.sizes
+    for child in column.fields.values():
+        entry_counts[child.filled()] += 1
+    fields = {str(key): child for key, child in column.fields.items()}
+    if entries and any(matches(pattern, keys) for pattern in as_dicts):
+        names = column.keys()
+        fields, entries = {key: column.child(key) for key in names}, None
+
+    def below(lists: Lists, items: Column, path: Path) -> Summary:
+        return _summary(items, labels[lists.owners()], path, as_dicts)
+
+    return Summary(
+        Scalars.merged(by_branch[Mark.BOOLEAN]),
+        Scalars.merged(by_branch[Mark.NUMBER]),
+        Scalars.merged(by_branch[Mark.STRING]),
+        Sizes.of(arrays.sizes) if arrays else Sizes(),
+        below(arrays, arrays.items, keys) if arrays else None,
+        _components(arrays) if arrays else [],
+        Sizes.of(entry_counts[column.objects]),
+        {key: _summary(child, labels, (*keys, key), as_dicts) for key, child in sorted(fields.items())},
+        _keys(entries) if entries else Sample(),
+        below(entries, entries.items.fields[Mark.ANY], (*keys, Mark.ANY)) if entries else None,
+    )
+
+
+def _scalars(values: pa.Array, labels: Index, are_strings: bool) -> Scalars:
+    unique, codes = scalars.distinct(values)
+    numbers = scalars.numbers(unique)
+    numeric = ~np.isnan(numbers)
+    hashes = digests.of_numbers(numbers)
+    dates, are_codes = Moments(), False
+    if are_strings:
+        hashes[~numeric] = digests.of_texts(unique.filter(~numeric))
+        dates = _moments(np.where(numeric, np.nan, scalars.seconds(unique))[codes])
+        are_codes = bool(pc.any(pc.match_substring_regex(unique.filter(numeric), _CODE)).as_py())
+    return Scalars(
+        _sample(unique, hashes, codes, labels),
+        _moments(numbers[codes]),
+        dates,
+        bool((numbers[numeric] % 1).any()),
+        are_codes,
+    )
+
+
+def _keys(entries: Lists) -> Sample:
+    unique, codes = scalars.distinct(entries.items.fields[Mark.KEY].scalars["string"].values)
+    return _sample(unique, digests.of_texts(unique), codes, np.full(len(codes), MANY_LABELS))
+
+
+def _sample(unique: pa.Array, hashes: digests.Digests, codes: Index, labels: Index) -> Sample:
+    last = min(SAMPLE_SIZE, len(hashes)) - 1
+    chosen = np.flatnonzero(hashes <= np.partition(hashes, last)[last])
+    lowest, highest = np.full(len(hashes), np.iinfo(np.int64).max), np.full(len(hashes), MANY_LABELS)
+    labelled = labels != NO_LABEL
+    np.minimum.at(lowest, codes[labelled], labels[labelled])
+    np.maximum.at(highest, codes[labelled], labels[labelled])
+    label = np.select([lowest > highest, lowest == highest], [NO_LABEL, highest], MANY_LABELS)
+    texts = pc.utf8_slice_codeunits(scalars.tokens(unique.take(chosen)), 0, TEXT_KEPT).to_pylist()
+    seen = map(
+        Seen, hashes[chosen].tolist(), texts, np.bincount(codes)[chosen].tolist(), label[chosen].tolist()
+    )
+    return Sample(len(codes), sorted(seen)[:SAMPLE_SIZE])
+
+
+def _components(arrays: Lists) -> list[Moments]:
+    length = int(arrays.sizes.max())
+    if not 0 < length <= MAX_VECTOR or not np.isin(arrays.sizes, (0, length)).all():
+        return []
+    numbers = np.full(arrays.items.size, np.nan)
+    for slots, values in arrays.items.scalars.values():
+        numbers[slots] = scalars.numbers(values)
+    vectors = numbers.reshape(-1, length)
+    return [Moments.of(component) for component in vectors[~np.isnan(vectors).any(axis=1)].T]
+
+
+def _moments(values: scalars.Floats) -> Moments:
+    return Moments.of(values[~np.isnan(values)])

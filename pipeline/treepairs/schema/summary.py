@@ -1,0 +1,133 @@
+"""What is known about the values at each path: enough to infer any kind, and to scale it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+import msgspec
+import pyarrow as pa
+from msgspec import Struct
+from msgspec.structs import replace
+
+from treepairs.columns import digests
+from treepairs.columns.column import TEXT
+from treepairs.columns.paths import Mark
+from treepairs.schema.statistics import MANY_LABELS, Moments, Sample, Seen, Sizes
+
+TEXT_KEPT = 120  # characters of a sampled value
+
+
+class Scalars(Struct, frozen=True, omit_defaults=True):
+    """The values of one JSON type."""
+
+    sample: Sample = Sample()
+    numbers: Moments = Moments()  # of those that are numbers or spell one
+    dates: Moments = Moments()  # of those that spell a time, in seconds
+    fractional: bool = False
+    codes: bool = False  # some digit string would lose something as a number, as "007" would
+
+    @classmethod
+    def merged(cls, parts: Sequence[Scalars]) -> Scalars:
+        parts = [part for part in parts if part.sample.count]
+        if len(parts) < 2:
+            return parts[0] if parts else NO_SCALARS
+        return cls(
+            Sample.merged([part.sample for part in parts]),
+            Moments.merged(part.numbers for part in parts),
+            Moments.merged(part.dates for part in parts),
+            any(part.fractional for part in parts),
+            any(part.codes for part in parts),
+        )
+
+
+NO_SCALARS = Scalars()
+
+
+class Summary(Struct, frozen=True, omit_defaults=True):
+    booleans: Scalars = NO_SCALARS
+    numbers: Scalars = NO_SCALARS
+    strings: Scalars = NO_SCALARS
+    arrays: Sizes = Sizes()
+    items: Summary | None = None
+    components: list[Moments] = []  # where all arrays but the empty ones have one length
+    objects: Sizes = Sizes()
+    fields: dict[str, Summary] = {}
+    keys: Sample = Sample()  # with `values`, for objects that were summarised as entries
+    values: Summary | None = None
+
+    @property
+    def count(self) -> int:
+        return sum(self.types().values())
+
+    def types(self) -> dict[str, int]:
+        """How many values there are of each JSON type that occurs."""
+        counts = {
+            "boolean": self.booleans.sample.count,
+            "number": self.numbers.sample.count,
+            "string": self.strings.sample.count,
+            "array": self.arrays.count,
+            "object": self.objects.count,
+        }
+        return {name: count for name, count in counts.items() if count}
+
+    def scalars(self) -> Scalars:
+        return Scalars.merged([self.booleans, self.numbers, self.strings])
+
+    def only(self, *branches: Mark) -> Summary:
+        """The counterpart of `Column.only`."""
+        objects = replace(self, arrays=Sizes(), items=None, components=[])
+        return replace(
+            objects if Mark.OBJECT in branches else Summary(),
+            booleans=self.booleans if Mark.BOOLEAN in branches else NO_SCALARS,
+            numbers=self.numbers if Mark.NUMBER in branches else NO_SCALARS,
+            strings=self.strings if Mark.STRING in branches else NO_SCALARS,
+        )
+
+    def as_arrays(self) -> tuple[Sizes, Summary]:
+        """The counterpart of `Column.as_arrays`: the sizes, and the items."""
+        lone = replace(self, arrays=Sizes(), items=None, components=[])
+        return Sizes.merged([self.arrays, Sizes({1: lone.count})]), merge([self.items or Summary(), lone])
+
+    def all_keys(self) -> Sample:
+        used = {key: child.count for key, child in self.fields.items() if child.count}
+        hashes = digests.of_texts(pa.array(list(used), TEXT)).tolist() if used else []
+        seen = [
+            Seen(digest, key[:TEXT_KEPT], count, MANY_LABELS)
+            for digest, (key, count) in zip(hashes, used.items(), strict=True)
+        ]
+        return Sample.merged([self.keys, Sample(sum(used.values()), seen)])
+
+    def all_values(self) -> list[Summary]:
+        return [*self.fields.values(), *filter(None, [self.values])]
+
+
+def merge(parts: Sequence[Summary]) -> Summary:
+    if len(parts) == 1:
+        return parts[0]
+    arrays = Sizes.merged(part.arrays for part in parts)
+    items = [part.items for part in parts if part.items]
+    vectors = [part.components for part in parts if part.components]
+    components = zip(*vectors, strict=True) if len(set(arrays.counts) - {0}) == 1 else iter(())
+    names = sorted({key for part in parts for key in part.fields})
+    values = [part.values for part in parts if part.values]
+    return Summary(
+        Scalars.merged([part.booleans for part in parts]),
+        Scalars.merged([part.numbers for part in parts]),
+        Scalars.merged([part.strings for part in parts]),
+        arrays,
+        merge(items) if items else None,
+        [Moments.merged(component) for component in components],
+        Sizes.merged(part.objects for part in parts),
+        {key: merge([part.fields[key] for part in parts if key in part.fields]) for key in names},
+        Sample.merged([part.keys for part in parts]),
+        merge(values) if values else None,
+    )
+
+
+def encode(summary: Summary) -> bytes:
+    return msgspec.json.encode(summary, enc_hook=str)
+
+
+def decode(data: bytes) -> Summary:
+    return msgspec.json.decode(data, type=Summary, dec_hook=lambda _, text: Fraction(text))

@@ -1,0 +1,1 @@
+"""Which cells are computed, in what order, into which result."""

@@ -1,0 +1,70 @@
+"""Distances between records that are already in memory."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from treepairs.columns.column import Column
+from treepairs.columns.roles import lift, role_paths
+from treepairs.columns.shredding import shred
+from treepairs.corpus.overrides import FieldsArgument, read_overrides
+from treepairs.errors import InputError
+from treepairs.kernels.interface import Matrix
+from treepairs.metric.distance import Block, Distance
+from treepairs.schema.fields import with_bag_distance
+from treepairs.schema.inference import infer
+from treepairs.schema.summarising import summarise
+
+_BLOCK = 2048
+
+
+def pairwise(
+    records: Iterable[Any],
+    others: Iterable[Any] | None = None,
+    fields: FieldsArgument = None,
+    bag: str | None = None,
+) -> Matrix:
+    """The float32 distances between all records, or from each to each of `others`. Starts no cluster.
+
+    `fields` is a fields file or its content, and `bag` replaces every bag's distance. Whatever they leave
+    open is inferred, from `others` if given. Top-level id, label and split fields stay out of the distance.
+
+    >>> pairwise([{"tags": ["a", "b"]}, {"tags": ["b", "a"]}, {"tags": ["a", "c"]}], bag="partial")
+    array([[0., 0., 1.],
+           [0., 0., 1.],
+           [1., 1., 0.]], dtype=float32)
+    """
+    rows = _column(records, "records")
+    columns = rows if others is None else _column(others, "others")
+    inferred = infer(
+        lambda as_dicts: summarise(columns, None, as_dicts), read_overrides(fields), role_paths({})
+    )
+    distance = Distance(with_bag_distance(inferred.schema, bag))
+    row_blocks = _blocks(distance, rows, "records")
+    column_blocks = row_blocks if others is None else _blocks(distance, columns, "others")
+    matrix = np.empty((rows.size, columns.size), np.float32)
+    for top, row_block in row_blocks:
+        for left, column_block in column_blocks:
+            if others is not None or left.start >= top.start:
+                matrix[top, left] = distance.kernels.to_numpy(distance.tile(row_block, column_block))
+            else:
+                matrix[top, left] = matrix[left, top].T
+    return matrix
+
+
+def _column(records: Iterable[Any], name: str) -> Column:
+    if isinstance(records, str | bytes | Mapping) or hasattr(records, "columns"):
+        raise InputError(f"{name} must be a list of records, not a {type(records).__name__}.")
+    column, faults = shred(lift(list(records), role_paths({}))[0])
+    if faults:
+        raise InputError(f"{name}[{min(faults)}]: {faults[min(faults)]}.")
+    if not column.size:
+        raise InputError(f"{name} is empty: there is nothing to compare.")
+    return column
+
+
+def _blocks(distance: Distance, column: Column, name: str) -> list[tuple[slice, Block]]:
+    whole = distance.prepare(column, f"{name}[{{}}]".format)
+    spans = [slice(start, min(start + _BLOCK, column.size)) for start in range(0, column.size, _BLOCK)]
+    return [(span, whole.part(span.start, span.stop)) for span in spans]
