@@ -40,11 +40,11 @@ def keys_are_data(keys: float, entries: int, objects: int, value_types: int) -> 
     return sparse and (keys > VERY_MANY_KEYS or (keys >= MANY_KEYS and value_types == 1))
 
 
-def shred(records: Sequence[Any]) -> tuple[Column, dict[int, str]]:
+def shred(records: Sequence[Any], path: Path = ()) -> tuple[Column, dict[int, str]]:
     """The records as a column, and why any of them cannot be kept. With such faults the column is void."""
     shredder = _Shredder()
     rows = np.arange(len(records))
-    column = shredder.column(_Found(_objects(records, len(rows)), rows, rows), len(rows), ())
+    column = shredder.column(_Found(_objects(records, len(rows)), rows, rows), len(rows), path)
     return column, shredder.faults
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from treepairs.columns import digests
 from treepairs.columns.column import TEXT, Column, Index, Scalars
 from treepairs.columns.digests import Digests
-from treepairs.columns.paths import Mark, Path
+from treepairs.columns.paths import Path
 from treepairs.kernels.interface import Codes, Leaves, Table, Terms
 from treepairs.metric import leaves
 from treepairs.metric.measure import (
@@ -149,7 +149,7 @@ def lone_measure(field: Field, measure_of: MeasureOf) -> DictMeasure:
 
 def vector_measure(field: Vector, measure_of: MeasureOf) -> DictMeasure:
     """A missing vector lies at the origin, and differs from all others in one more, hidden, component."""
-    components = [Number(path=(*field.path, Mark.ITEM)) for _ in field.center]
+    components = [Number(path=field.path) for _ in field.center]
     presence = Category(path=field.path, missing=field.missing)
 
     def split(column: Column) -> list[Column]:

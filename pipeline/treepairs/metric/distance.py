@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from treepairs.columns.column import Column
+from treepairs.columns.column import Column, Index
 from treepairs.columns.paths import Path, spell
 from treepairs.errors import InputError
 from treepairs.kernels import kernels_for
@@ -50,14 +50,15 @@ class Block:
 
     values: Dicts
     name: Callable[[int], str]  # says where a record came from
+    items: int  # see Column.item_counts
 
     def __len__(self) -> int:
         return len(self.values.digests)
 
-    def part(self, start: int, stop: int) -> "Block":
-        if (start, stop) == (0, len(self)):
-            return self
-        return Block(self.values.take(np.arange(start, stop)), lambda row: self.name(start + row))
+    def take(self, rows: Index) -> "Block":
+        return Block(
+            self.values.take(rows), lambda at: self.name(rows[at]), self.items * len(rows) // len(self)
+        )
 
 
 class Distance:
@@ -72,7 +73,7 @@ class Distance:
 
     def prepare(self, column: Column, name: Callable[[int], str] = "record {}".format) -> Block:
         try:
-            return Block(self.root.prepare_each(column), name)
+            return Block(self.root.prepare_each(column), name, int(column.item_counts().sum()))
         except MisfitError as misfit:
             raise InputError(
                 f'{name(misfit.slot)}: "{spell(misfit.path)}" {misfit.cause}.\n'

@@ -68,6 +68,13 @@ class Place:
             return sorted(name for name in found if not name.endswith(_UNFINISHED))
         return []
 
+    def size(self) -> int | None:
+        """None if there is no such file."""
+        self.fs.invalidate_cache(self.path)
+        with suppress(FileNotFoundError):
+            return self.fs.size(self.path)
+        return None
+
     def sizes(self) -> dict[str, int]:
         """Of every file below this folder, by its path from here."""
         self.fs.invalidate_cache(self.path)

@@ -35,14 +35,14 @@ def infer(summarise: Summariser, overrides: Overrides, roles: Mapping[str, Path]
         summary = summarise(as_dicts)
         try:
             inferred = _Builder(overrides, roles, drop_row_keys=True).infer(summary)
-            if _compares_nothing(inferred.schema):
+            if compares_nothing(inferred.schema):
                 inferred = _Builder(overrides, roles, drop_row_keys=False).infer(summary)
             return inferred
         except _KeysNeededError as needed:
             as_dicts.add(tuple(filter(is_key, needed.args[0])))
 
 
-def _compares_nothing(schema: Field) -> bool:
+def compares_nothing(schema: Field) -> bool:
     return all(field.children or field.kind in ("ignore", "dict") for field in schema.walk())
 
 

@@ -67,4 +67,4 @@ def _column(records: Iterable[Any], name: str) -> Column:
 def _blocks(distance: Distance, column: Column, name: str) -> list[tuple[slice, Block]]:
     whole = distance.prepare(column, f"{name}[{{}}]".format)
     spans = [slice(start, min(start + _BLOCK, column.size)) for start in range(0, column.size, _BLOCK)]
-    return [(span, whole.part(span.start, span.stop)) for span in spans]
+    return [(span, whole.take(np.arange(span.start, span.stop))) for span in spans]

@@ -1,0 +1,31 @@
+"""The `treepairs` command."""
+
+import logging
+import os
+import signal
+import sys
+
+from treepairs.cli.commands import app
+from treepairs.errors import InputError
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time: a progress bar replaces sys.stderr, to print above itself.
+        print(
+            ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr
+        )
+
+
+def main() -> None:
+    """Exit status: 0 done, 2 bad input or usage, 1 anything else."""
+    log = logging.getLogger("treepairs")
+    log.handlers, log.propagate = [_Stderr()], False
+    log.setLevel(logging.INFO)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # a worker is one core
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that workers are shut down too
+    try:
+        app(prog_name="treepairs")
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError | PermissionError | NotADirectoryError) else 1)

@@ -1,0 +1,143 @@
+"""Arguments in, calls of the public functions out."""
+
+import json
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import treepairs
+from treepairs.cli import rendering
+
+app = typer.Typer(
+    help="Exact distances between nested records: ingest them, compute pairs, export the result.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Workers = Annotated[
+    int | None,
+    Option(
+        metavar="N", help="Size of the local cluster; 1 runs in this process. [default: a worker per core]"
+    ),
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Use this Dask cluster instead.")]
+MemoryLimit = Annotated[
+    str | None, Option(metavar="SIZE", help="Memory for each worker, such as 2GB. [default: its share]")
+]
+Json = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
+_DEVICES = "auto|cpu|cuda"
+
+
+def _role(name: str) -> Any:
+    return Option(metavar="FIELD", help=f'The field with the {name}, or "" for none. [default: {name}]')
+
+
+def _call(command: str, render: Callable[[dict[str, Any]], None], arguments: dict[str, Any]) -> None:
+    as_json = arguments.pop("as_json")
+    try:
+        summary = getattr(treepairs, command)(**arguments)
+    except KeyboardInterrupt:
+        sys.exit("Stopped. Run the same command again to go on.")
+    if as_json:
+        print(json.dumps(summary, indent=2))
+    else:
+        render(summary)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"treepairs {version('treepairs')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def ingest(
+    sources: Annotated[list[str], Argument(metavar="SOURCE...", help="Files, folders, globs or URLs.")],
+    out: Annotated[str, Option(metavar="CORPUS", help="The folder to write.")],
+    id: Annotated[str | None, _role("id")] = None,
+    label: Annotated[str | None, _role("label")] = None,
+    split: Annotated[str | None, _role("split")] = None,
+    fields: Annotated[
+        str | None, Option(metavar="FILE", help="Settings that override what is inferred.")
+    ] = None,
+    format: Annotated[str | None, Option(metavar="jsonl|json", help="[default: by each file's name]")] = None,
+    records: Annotated[
+        str | None, Option(metavar="PATH", help="The key under which the records stand.")
+    ] = None,
+    encoding: Annotated[str, Option(metavar="E", help="Of the text.")] = "utf-8",
+    on_error: Annotated[str, Option(metavar="fail|quarantine", help="What a bad record does.")] = "fail",
+    rebuild: Annotated[bool, Option("--rebuild", help="Replace the corpus that is there.")] = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    as_json: Json = False,
+) -> None:
+    """Turn JSON or JSON Lines into a corpus, and infer its fields."""
+    _call("ingest", rendering.ingest, locals())
+
+
+@app.command()
+def inspect(path: Annotated[str, Argument(metavar="CORPUS|RESULT")], as_json: Json = False) -> None:
+    """Show a corpus's fields, or a result's distances."""
+    _call("inspect", rendering.inspect, locals())
+
+
+@app.command()
+def pairs(
+    corpus: Annotated[str, Argument(metavar="CORPUS")],
+    out: Annotated[str, Option(metavar="RESULT", help="The folder to write, or to go on with.")],
+    bag: Annotated[
+        str | None, Option(metavar="KIND", help="For every bag: chamfer, hausdorff, wasserstein or partial.")
+    ] = None,
+    against: Annotated[
+        str | None, Option(metavar="REFERENCE", help="Compare with this corpus, under its fields.")
+    ] = None,
+    knn: Annotated[int | None, Option(metavar="K", help="Keep each record's K nearest.")] = None,
+    radius: Annotated[float | None, Option(metavar="R", help="Keep the pairs at most R apart.")] = None,
+    tile: Annotated[int | None, Option(metavar="N", help="The most records a side in a tile.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only estimate time, memory and output.")] = False,
+    rebuild: Annotated[bool, Option("--rebuild", help="Build anew; the old result stays readable.")] = False,
+    device: Annotated[str, Option(metavar=_DEVICES)] = "auto",
+    memory_limit: MemoryLimit = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    as_json: Json = False,
+) -> None:
+    """Compute the distance matrix, or each record's neighbours."""
+    _call("pairs", rendering.pairs, locals())
+
+
+@app.command()
+def export(
+    result: Annotated[str, Argument(metavar="RESULT")],
+    file: Annotated[str, Argument(metavar="FILE")],
+    as_json: Json = False,
+) -> None:
+    """Write a result as .npy, .parquet or .csv."""
+    _call("export", rendering.export, locals())
+
+
+@app.command()
+def run(
+    job: Annotated[str, Argument(metavar="JOB.yaml")],
+    device: Annotated[str | None, Option(metavar=_DEVICES)] = None,
+    memory_limit: MemoryLimit = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    as_json: Json = False,
+) -> None:
+    """Run the steps of a job file."""
+    _call("run", rendering.run, locals())

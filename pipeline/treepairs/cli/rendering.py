@@ -1,0 +1,133 @@
+"""Summaries, for a person at a terminal."""
+
+import os
+from typing import Any
+
+from treepairs.runtime.units import duration, plural, quantity, size
+
+Summary = dict[str, Any]
+
+
+def ingest(summary: Summary) -> None:
+    counts = f"{plural(summary['records'], 'record')} with {plural(summary['fields'], 'field')} to compare"
+    print(f"{_short(summary['corpus'])}: {counts}, in {duration(summary['seconds'])}.")
+
+
+def pairs(summary: Summary) -> None:
+    if summary.get("dry_run"):
+        rate = f"{quantity(summary['estimated_pairs_per_second'])} pairs/s on {plural(summary['workers'], 'worker')}"
+        print(f"pairs   {summary['pairs_left']:,} to compute, of {summary['pairs']:,}")
+        print(f"time    about {duration(summary['estimated_seconds'])}, at {rate}")
+        print(f"memory  up to {size(summary['projected_memory_bytes'])} per worker")
+        print(f"output  about {size(summary['estimated_output_bytes'])}")
+        return
+    print(
+        f"{_result(summary)} Computed {quantity(summary['pairs_computed'])} pairs in {duration(summary['seconds'])}."
+    )
+
+
+def export(summary: Summary) -> None:
+    print(f"{_short(summary['file'])}: {size(summary['bytes'])}.")
+
+
+def run(summary: Summary) -> None:
+    for step in summary["steps"]:
+        {"ingest": ingest, "pairs": pairs, "export": export}[step["command"]](step)
+
+
+def inspect(summary: Summary) -> None:
+    (_corpus if summary["type"] == "corpus" else _distances)(summary)
+
+
+def _result(summary: Summary) -> str:
+    name, rows = _short(summary["result"]), summary["rows"]
+    if summary["neighbors"] is None:
+        return f"{name}: a {rows:,} x {summary['columns']:,} matrix."
+    rule = f"the {summary['knn']:,} nearest" if summary["knn"] else f"all within {summary['radius']:g}"
+    graph = f" The graph has {plural(summary['components'], 'component')}." if summary["components"] else ""
+    return f"{name}: {plural(summary['neighbors'], 'neighbour')} of {plural(rows, 'record')}, {rule}.{graph}"
+
+
+def _distances(summary: Summary) -> None:
+    print(_result(summary))
+    if summary["quantiles"]:
+        print(f"Quantiles of {plural(summary['sampled'], 'sampled distance')}:\n")
+        rows = [
+            [
+                f"{row['quantile']:.0%}",
+                f"{row['distance']:.5g}",
+                f"{_text(row['id'])} and {_text(row['neighbor_id'])}",
+            ]
+            for row in summary["quantiles"]
+        ]
+        _table([["quantile", "distance", "for example"], *rows], ">><")
+
+
+def _corpus(summary: Summary) -> None:
+    stored = f"{plural(summary['partitions'], 'partition')}, {size(summary['bytes'])}"
+    aside = f" {summary['quarantined']:,} more were set aside." if summary["quarantined"] else ""
+    print(f"{_short(summary['path'])}: {plural(summary['records'], 'record')} in {stored}.{aside}\n")
+    fields = summary["fields"]
+    rows = [
+        [
+            branch + field["path"],
+            _kind(field),
+            f"{field['count']:,}" if field["count"] else "",
+            _share(field),
+            _values(field),
+        ]
+        for branch, field in zip(_branches([field["depth"] for field in fields]), fields, strict=True)
+    ]
+    _table([["field", "kind", "count", "share", "values"], *rows], "<<>><")
+
+
+def _branches(depths: list[int]) -> list[str]:
+    """The lines of a tree, drawn from the bottom up."""
+    lines, continues = [], [False] * (max(depths) + 1)
+    for depth in reversed(depths):
+        above = "".join("│ " if continues[level] else "  " for level in range(1, depth))
+        lines.append(above + ("├ " if continues[depth] else "└ ") if depth else "")
+        continues[depth:] = [True] + [False] * (len(continues) - depth - 1)
+    return lines[::-1]
+
+
+def _kind(field: Summary) -> str:
+    details = [field.get("distance"), field.get("ordered") and "ordered"]
+    details.append(field.get("weight", 1) != 1 and f"weight {field['weight']:g}")
+    return ", ".join([field["kind"], *filter(None, details)])
+
+
+def _share(field: Summary) -> str:
+    return f"{field['share']:.1%}" if field["kind"] != "ignore" else ""
+
+
+def _values(field: Summary) -> str:
+    parts = [field["note"]]
+    if sizes := field.get("sizes"):
+        parts.append(f"{sizes['min']:,} to {sizes['max']:,} items, {sizes['mean']:,.1f} on average")
+    elif field["kind"] == "number":
+        parts.append(f"center {field['center']:.4g}, scale {field['scale']:.4g}")
+    elif field["kind"] == "vector":
+        parts.append(plural(len(field["center"]), "component"))
+    elif field["kind"] != "ignore" and field.get("examples"):
+        parts.append(f"{field['distinct']:,} distinct, as {_text(field['examples'][0], 32)}")
+    return "; ".join(filter(None, parts))
+
+
+def _table(rows: list[list[str]], alignment: str) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print(
+            "  ".join(
+                f"{cell:{side}{width}}" for cell, side, width in zip(row, alignment, widths, strict=True)
+            ).rstrip()
+        )
+
+
+def _text(value: Any, most: int = 80) -> str:
+    """Quoted, so that no control character in the data reaches the terminal."""
+    return repr(value[: most - 1] + "…" if isinstance(value, str) and len(value) > most else value)
+
+
+def _short(url: str) -> str:
+    return url.removeprefix(os.getcwd() + os.sep)

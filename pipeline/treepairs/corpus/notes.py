@@ -1,0 +1,38 @@
+"""What ingest tells the user about the choices that it made."""
+
+from collections.abc import Iterator
+
+from treepairs.columns.paths import spell
+from treepairs.corpus.manifest import CorpusManifest
+from treepairs.runtime.units import plural
+from treepairs.schema import rules
+from treepairs.schema.fields import Ignore
+from treepairs.schema.fieldsfile import override_line
+from treepairs.schema.inference import ABSENT, Inferred, compares_nothing
+
+
+def notes(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:
+    for name, role in manifest.roles.items():
+        yield f'"{role.path}" is the {name}, and stays out of the distance.'
+    if "id" not in manifest.roles:
+        yield "There is no id field, so a record's id is its row number, from 0."
+    for field in inferred.schema.walk():
+        if field.note.startswith(rules.ROW_KEY):
+            kind = rules.choose(field.path, inferred.summaries[field.path], drop_row_keys=False).kind
+            line = override_line(field.path, kind)
+            yield f'"{spell(field.path)}" is ignored as {field.note}. To keep it, give --fields:  {line}'
+
+
+def warnings(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:
+    if count := sum(manifest.quarantined.values()):
+        yield f"Set aside {plural(count, 'record')}; the corpus's quarantine folder has them, with the reasons."
+    labelled = manifest.roles["label"].count if "label" in manifest.roles else 0
+    for field in inferred.schema.walk():
+        if field.note == ABSENT:
+            yield f'"{spell(field.path)}" {ABSENT}.'
+        elif not isinstance(field, Ignore) and not field.children:
+            if rules.copies_label(inferred.summaries[field.path], labelled):
+                line = override_line(field.path, "ignore")
+                yield f'"{spell(field.path)}" gives the label away. To leave it out, give --fields:  {line}'
+    if compares_nothing(inferred.schema):
+        yield "No field is left to compare, so every distance will be 0."

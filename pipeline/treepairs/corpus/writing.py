@@ -1,0 +1,142 @@
+"""The ingest task: one piece of the sources becomes partitions, and a summary of them."""
+
+import gc
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from xxhash import xxh3_128_hexdigest
+
+from treepairs.columns.column import Column, Index
+from treepairs.columns.paths import Path
+from treepairs.columns.roles import lift, role_array
+from treepairs.columns.shredding import shred
+from treepairs.corpus import encoding
+from treepairs.corpus.manifest import PARTITIONS, QUARANTINE, Partition
+from treepairs.runtime.storage import Place
+from treepairs.schema.summarising import summarise
+from treepairs.schema.summary import Summary, merge
+from treepairs.sources.files import Piece
+from treepairs.sources.reading import PieceReader
+from treepairs.sources.records import BadRecordError, Batch, ReadOptions, Reject
+
+_MOST_ITEMS = 2**23
+_GROUP_ROWS = 2**14
+
+
+@dataclass(frozen=True)
+class Ingest:
+    out: Place
+    run: str  # begins the name of every file that this run writes; the rest of the name gives the row order
+    reading: ReadOptions
+    roles: dict[str, Path]
+    quarantine: bool
+
+    @property
+    def failed(self) -> Place:
+        """A mark that tells the other tasks to stop."""
+        return self.out / PARTITIONS / f"{self.run}.failed"
+
+
+@dataclass
+class Written:
+    partitions: list[Partition] = field(default_factory=list)
+    summary: Summary = field(default_factory=Summary)
+    role_types: dict[str, list[tuple[pa.DataType, int]]] = field(default_factory=dict)  # and counts
+    quarantined: dict[str, int] = field(default_factory=dict)
+    lines: int = 0
+
+
+def write_piece(piece: Piece, ingest: Ingest) -> Written:
+    written, reader = Written(), PieceReader(piece, ingest.reading)
+    try:
+        with _collector_paused():
+            for batch in reader.batches():
+                if piece.turns > 1 and ingest.failed.exists():
+                    break
+                _write_batch(batch, f"{ingest.run}-{piece.number:06}-{batch.number:06}", ingest, written)
+                batch.records.clear()
+    except Exception:
+        ingest.failed.write(b"")
+        raise
+    written.lines = reader.lines
+    return written
+
+
+def _write_batch(batch: Batch, name: str, ingest: Ingest, written: Written) -> None:
+    column, roles, faults = _shredded(batch, ingest)
+    while faults:
+        batch = _without(batch, faults)
+        column, roles, faults = _shredded(batch, ingest)
+    if batch.rejects:
+        _set_aside(sorted(batch.rejects), name, ingest, written)
+    if (items := column.item_counts()).sum() > _MOST_ITEMS and column.size > 1:
+        # Sparse records with many fields: most of a partition would be nulls, all in memory at once.
+        for half, rows in enumerate(np.array_split(np.arange(column.size), 2)):
+            _write_batch(batch.only(rows.tolist()), f"{name}{half}", ingest, written)
+    elif column.size:
+        arrays = {role: role_array(values) for role, values in roles.items()}
+        for role, array in arrays.items():
+            written.role_types.setdefault(role, []).append((array.type, len(array) - array.null_count))
+        written.summary = merge([written.summary, summarise(column, arrays.get("label"))])
+        beside = {role: array for role, array in arrays.items() if array.null_count < len(array)}
+        beside |= {"source": pa.array(batch.sources).dictionary_encode(), "line": pa.array(batch.lines)}
+        table = pa.table(beside | encoding.encode(column))
+        written.partitions.append(_write_partition(table, items, ingest.out, f"{PARTITIONS}/{name}.parquet"))
+
+
+def _shredded(batch: Batch, ingest: Ingest) -> tuple[Column, dict[str, list[Any]], dict[int, str]]:
+    records, roles = lift(batch.records, ingest.roles)
+    column, faults = shred(records)
+    for role, values in roles.items():
+        faults |= shred(values, ingest.roles[role])[1]
+    return column, roles, faults
+
+
+def _without(batch: Batch, faults: dict[int, str]) -> Batch:
+    kept = batch.only([row for row in range(len(batch.records)) if row not in faults])
+    kept.rejects = batch.rejects + [
+        Reject(batch.sources[row], batch.lines[row], reason, json.dumps(batch.records[row]))
+        for row, reason in faults.items()
+    ]
+    return kept
+
+
+def _set_aside(rejects: list[Reject], name: str, ingest: Ingest, written: Written) -> None:
+    if not ingest.quarantine:
+        source, line, reason, _ = rejects[0]
+        advice = "Fix the record, or pass --on-error quarantine to set it aside."
+        raise BadRecordError(str(Place(source)), line, reason, advice)
+    file = f"{QUARANTINE}/{name}.jsonl"
+    write_rejects(ingest.out / file, rejects)
+    written.quarantined[file] = len(rejects)
+
+
+def write_rejects(place: Place, rejects: list[Reject]) -> None:
+    place.write("".join(json.dumps(reject._asdict()) + "\n" for reject in rejects).encode())
+
+
+def _write_partition(table: pa.Table, items: Index, out: Place, file: str) -> Partition:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, row_group_size=_GROUP_ROWS, compression="zstd", write_page_checksum=True)
+    data = sink.getvalue().to_pybytes()
+    (out / file).write(data)
+    heaviest = int(items.max()), int(np.argmax(items))
+    return Partition(file, xxh3_128_hexdigest(data), len(data), len(table), int(items.sum()), heaviest)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Decoded records hold no cycles, and searching them for some doubles the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

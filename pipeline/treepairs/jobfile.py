@@ -1,0 +1,117 @@
+"""`run`: a job file lists commands with their arguments. All are checked before any is run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from inspect import signature
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+
+from treepairs.corpus import ingestion
+from treepairs.errors import InputError, did_you_mean
+from treepairs.kernels import choose_device
+from treepairs.runtime.storage import Place, Url
+from treepairs.schema.fieldsfile import parse_yaml
+from treepairs.tiling import exporting, pairing
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+class _Command(NamedTuple):
+    call: Callable[..., dict[str, Any]]
+    check: Callable[..., object]  # takes those of the arguments that can be judged without the data
+
+
+_COMMANDS = {
+    "ingest": _Command(ingestion.ingest, ingestion.check_options),
+    "pairs": _Command(pairing.pairs, pairing.check_options),
+    "export": _Command(exporting.export, exporting.check_options),
+}
+
+# Arguments are text unless listed here. Those about where to compute stand at the top of the file.
+_TYPES: dict[str, Any] = {
+    "steps": list[Any],
+    "sources": str | list[str],
+    "fields": str | dict[str, Any],
+    "knn": int,
+    "radius": float,
+    "tile": int,
+    "workers": int,
+    "dry_run": bool,
+    "rebuild": bool,
+}
+_SHARED = ("workers", "scheduler", "device", "memory_limit")
+
+
+def run(
+    job: Url,
+    *,
+    device: str | None = None,
+    memory_limit: int | str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    client: Client | None = None,
+) -> dict[str, Any]:
+    """Run a job file's steps in order, and return their summaries. The arguments override the file's."""
+    place = Place.at(job)
+    try:
+        content = parse_yaml(place.read(), str(place))
+    except (FileNotFoundError, IsADirectoryError):
+        raise InputError(f"There is no job file at {place}.") from None
+    shared = _checked(content, ["steps", *_SHARED], ["steps"], str(place))
+    steps = [_step(step, f"{place}, step {number}") for number, step in enumerate(shared.pop("steps"), 1)]
+    if workers is not None or scheduler or client:
+        shared |= {"workers": workers, "scheduler": scheduler, "client": client}
+    shared |= {name: value for name, value in (("device", device), ("memory_limit", memory_limit)) if value}
+    choose_device(shared.get("device", "auto"))
+    summaries = []
+    for name, arguments in steps:
+        call = _COMMANDS[name].call
+        summaries.append({"command": name} | call(**arguments, **_taken_by(call, shared)))
+    return {"job": place.url, "steps": summaries}
+
+
+def _step(step: Any, where: str) -> tuple[str, dict[str, Any]]:
+    if not isinstance(step, dict) or len(step) != 1:
+        raise InputError(
+            f"{where} must be one command with its arguments, as in:  - pairs: {{corpus: C, out: R}}"
+        )
+    ((name, given),) = step.items()
+    if name not in _COMMANDS:
+        raise InputError(f'{where}: unknown command "{name}". {did_you_mean(name, _COMMANDS)}')
+    call, check = _COMMANDS[name]
+    parameters = [
+        each for each in signature(call).parameters.values() if each.name not in (*_SHARED, "client")
+    ]
+    required = [each.name for each in parameters if each.default is each.empty]
+    arguments = _checked(given, [each.name for each in parameters], required, f"{where} ({name})")
+    try:
+        check(**_taken_by(check, arguments))
+    except InputError as error:
+        raise InputError(f"{where} ({name}): {error}") from None
+    return name, arguments
+
+
+def _checked(given: Any, valid: list[str], required: list[str], where: str) -> dict[str, Any]:
+    if not isinstance(given, dict):
+        raise InputError(f"{where} must be a mapping, with {' and '.join(required)}.")
+    checked = {}
+    for name, value in given.items():
+        if name not in valid:
+            advice = "It belongs at the top of the file." if name in _SHARED else did_you_mean(name, valid)
+            raise InputError(f'{where}: unknown setting "{name}". {advice}')
+        try:
+            if value not in ("null", "~"):
+                checked[name] = msgspec.convert(value, _TYPES.get(name, str), strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{where}: {name} cannot be {value!r}. {error}.") from None
+    for name in required:
+        if not checked.get(name):
+            raise InputError(f'{where}: "{name}" is missing.')
+    return checked
+
+
+def _taken_by(function: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if name in signature(function).parameters}

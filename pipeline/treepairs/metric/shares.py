@@ -1,0 +1,175 @@
+"""Which fields make up some pairs' distances.
+
+A dict hands each child the part of its sum that the child adds. A bag hands its part on to the pairs
+of items that its distance matched, in proportion to what each adds, and keeps what `beta` adds.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treepairs.columns.column import Index
+from treepairs.columns.paths import Path
+from treepairs.columns.scalars import Floats
+from treepairs.metric.bags import BagMeasure, BagValues
+from treepairs.metric.dicts import DictMeasure, Dicts
+from treepairs.metric.distance import Block, Distance
+from treepairs.metric.measure import Measure, compact
+from treepairs.schema.fields import Field
+
+_PAIRS = 256  # that are followed down from each bag
+_ITEMS = 2048
+
+
+class Pairs(NamedTuple):
+    rows: Index
+    columns: Index
+    credit: Floats  # each pair's part of the whole
+
+
+def field_shares(distance: Distance, block: Block, rows: Index, columns: Index) -> dict[Path, float]:
+    """Each path's own share, not counting its children's. They add up to 1, unless all distances are 0."""
+    walk = _Walk(distance)
+    walk.visit(distance.root, (), block.values, Pairs(rows, columns, np.full(len(rows), 1.0)))
+    total = sum(walk.shares.values())
+    return {path: share / total for path, share in walk.shares.items() if share}
+
+
+class _Walk:
+    def __init__(self, distance: Distance) -> None:
+        self.distance, self.shares = distance, Counter[Path]()
+        self.random = np.random.default_rng(0)
+
+    def table(self, measure: Measure, values: Any) -> Floats:
+        return self.distance.kernels.to_numpy(measure.table(values, values, self.distance)).astype(np.float64)
+
+    def visit(self, measure: Measure, path: Path, values: Any, pairs: Pairs) -> None:
+        pairs = Pairs(*(part[pairs.credit > 0] for part in pairs))
+        if not len(pairs.rows):
+            return
+        if isinstance(measure, DictMeasure):
+            self.dict_(measure, values, pairs)
+        elif isinstance(measure, BagMeasure):
+            self.bag(measure, values, pairs)
+        else:
+            self.shares[path] += pairs.credit.sum()
+
+    def dict_(self, measure: DictMeasure, values: Dicts, pairs: Pairs) -> None:
+        terms = _leaf_terms(measure, values, pairs)
+        below = [
+            _narrowed(child.values, child.index[pairs.rows], child.index[pairs.columns])
+            for child in values.children
+        ]
+        for field, child, (used, rows, columns) in zip(measure.nested, measure.children, below, strict=True):
+            terms.append(field.weight * self.table(child, used)[rows, columns] ** measure.norm)
+        totals = np.sum(terms, axis=0)
+        credits = [pairs.credit * term / np.where(totals > 0, totals, 1) for term in terms]
+        leaves: list[Field] = [*measure.numbers, *measure.categories]
+        for field, credit in zip(leaves, credits, strict=False):
+            self.shares[field.path] += credit.sum()
+        for at, (used, rows, columns) in enumerate(below):
+            self.visit(
+                measure.children[at],
+                measure.nested[at].path,
+                used,
+                Pairs(rows, columns, credits[len(leaves) + at]),
+            )
+
+    def bag(self, measure: BagMeasure, values: BagValues, pairs: Pairs) -> None:
+        field, sizes = measure.field, values.bags.sizes
+        # Follow a sample of the pairs, drawn by credit, small enough for one table of their items.
+        drawn = self.random.choice(len(pairs.rows), _PAIRS, p=pairs.credit / pairs.credit.sum())
+        drawn = drawn[np.maximum(sizes[pairs.rows[drawn]], sizes[pairs.columns[drawn]]) <= _ITEMS / 2]
+        if not len(drawn):
+            self.shares[field.path] += pairs.credit.sum()
+            return
+        while (narrow := _narrowed(values, pairs.rows[drawn], pairs.columns[drawn]))[
+            0
+        ].item_count > _ITEMS + 1:
+            drawn = drawn[: len(drawn) // 2]
+        values, rows, columns = narrow
+        bags, items, each = (
+            values.bags,
+            self.table(measure.item, values.items),
+            pairs.credit.sum() / len(drawn),
+        )
+        matched = []
+        for row, column in zip(rows, columns, strict=True):
+            own, others = (bags.items[bags.offsets[bag] : bags.offsets[bag + 1]] for bag in (row, column))
+            if field.distance == "partial":
+                size = max(len(own), len(others))
+                own, others = (
+                    np.pad(x, (0, size - len(x)), constant_values=bags.null) for x in (own, others)
+                )
+            costs = items[np.ix_(own, others)]
+            adds = field.alpha * _PLANS[field.distance](costs) * costs
+            by_size = field.beta * abs(values.sizes[row] - values.sizes[column])
+            scale = each / (adds.sum() + by_size or 1)
+            self.shares[field.path] += by_size * scale
+            i, j = np.nonzero(adds)
+            matched.append((own[i], others[j], adds[i, j] * scale))
+        self.visit(
+            measure.item,
+            field.item.path,
+            values.items,
+            Pairs(*map(np.concatenate, zip(*matched, strict=True))),
+        )
+
+
+def _narrowed(values: Any, rows: Index, columns: Index) -> tuple[Any, Index, Index]:
+    used, numbers = compact(np.concatenate([rows, columns]), len(values.digests))
+    return values.take(used), numbers[: len(rows)], numbers[len(rows) :]
+
+
+def _leaf_terms(measure: DictMeasure, values: Dicts, pairs: Pairs) -> list[Floats]:
+    terms, leaves = [], values.leaves
+    for number, x, y in zip(
+        measure.numbers, leaves.numbers[pairs.rows].T, leaves.numbers[pairs.columns].T, strict=True
+    ):
+        gap = np.hypot(np.nan_to_num(x) - np.nan_to_num(y), number.missing * (np.isnan(x) != np.isnan(y)))
+        terms.append(number.weight * gap**measure.norm)
+    for category, x, y in zip(
+        measure.categories, leaves.codes[pairs.rows].T, leaves.codes[pairs.columns].T, strict=True
+    ):
+        terms.append(
+            category.weight * ((x != y) * np.where((x == 0) | (y == 0), category.missing, 1)) ** measure.norm
+        )
+    return terms
+
+
+def _chamfer_plan(costs: Floats) -> Floats:
+    plan, (n, m) = np.zeros_like(costs), costs.shape
+    plan[np.arange(n), costs.argmin(axis=1)] += 1 / n
+    plan[costs.argmin(axis=0), np.arange(m)] += 1 / m
+    return plan
+
+
+def _hausdorff_plan(costs: Floats) -> Floats:
+    plan = np.zeros_like(costs)
+    plan.flat[np.argmax(np.where(_chamfer_plan(costs) > 0, costs, -1))] = 1
+    return plan
+
+
+def _matching_plan(costs: Floats) -> Floats:
+    from scipy.optimize import linear_sum_assignment
+
+    plan = np.zeros_like(costs)
+    plan[linear_sum_assignment(costs)] = 1
+    return plan
+
+
+def _transport_plan(costs: Floats) -> Floats:
+    import ot
+
+    return ot.emd(ot.unif(costs.shape[0]), ot.unif(costs.shape[1]), costs, numItermax=10**8)
+
+
+# How much of each pair of items goes into the bags' distance.
+_PLANS: dict[str, Callable[[Floats], Floats]] = {
+    "chamfer": _chamfer_plan,
+    "hausdorff": _hausdorff_plan,
+    "partial": _matching_plan,
+    "wasserstein": _transport_plan,
+}

@@ -1,0 +1,74 @@
+"""A corpus or a result is a series of numbered manifests. Creating the next one publishes it."""
+
+import re
+from typing import ClassVar, Self
+
+import msgspec
+
+from treepairs.errors import InputError
+from treepairs.runtime.storage import Place
+
+FOLDER = "manifests"
+_NAME = re.compile(r"\d{6,}\.json")
+
+
+class _Header(msgspec.Struct):
+    format: str
+    version: int
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True, tag_field="format"):
+    """A subclass is tagged "treepairs-" and its noun."""
+
+    noun: ClassVar[str]
+    newest_version: ClassVar[int]
+
+    version: int
+    generation: int
+
+    @classmethod
+    def latest(cls, root: Place) -> Self | None:
+        if (place := _latest_place(root)) is None:
+            return None
+        data = place.read()
+        try:
+            header = msgspec.json.decode(data, type=_Header)
+            if (noun := header.format.removeprefix("treepairs-")) != cls.noun:
+                raise InputError(f"{root} is a {noun}, not a {cls.noun}.")
+            if header.version > cls.newest_version:
+                raise InputError(
+                    f"{root} has format version {header.version}, and this treepairs reads up to "
+                    f"{cls.newest_version}. Upgrade treepairs."
+                )
+            return msgspec.json.decode(data, type=cls)
+        except msgspec.DecodeError as error:
+            raise InputError(f"{place} is damaged: {error}.") from None
+
+    def publish(self, root: Place) -> bool:
+        """False if another run has published this generation first."""
+        return (root / FOLDER / f"{self.generation:06}.json").create(encode(self))
+
+
+def encode(value: msgspec.Struct) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=1)
+
+
+def noun_at(root: Place) -> str | None:
+    """What has been published here, if anything."""
+    place = _latest_place(root)
+    found = re.search(rb'"treepairs-(\w+)"', place.read()) if place else None
+    return found[1].decode() if found else None
+
+
+def require_own_folder(root: Place, own_names: set[str]) -> None:
+    """Refuse to write among files that are someone else's."""
+    foreign = [name for name in root.names() if name not in own_names | {FOLDER} and not name.startswith(".")]
+    if root.fs.isfile(root.path):
+        raise InputError(f"{root} is a file. Give --out a new or empty folder.")
+    if foreign and not noun_at(root):
+        raise InputError(f"{root} holds other files, such as {foreign[0]}. Give --out a new or empty folder.")
+
+
+def _latest_place(root: Place) -> Place | None:
+    names = [name for name in (root / FOLDER).names() if _NAME.fullmatch(name)]
+    return root / FOLDER / max(names, key=lambda name: (len(name), name)) if names else None

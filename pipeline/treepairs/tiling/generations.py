@@ -1,0 +1,135 @@
+"""A result is a series of generations. Which one does a run continue, or begin?"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from xxhash import xxh3_64_hexdigest
+
+from treepairs.errors import InputError
+from treepairs.runtime import manifests
+from treepairs.runtime.manifests import Manifest
+from treepairs.runtime.storage import Place
+from treepairs.tiling.grid import Grid
+
+GENERATIONS = "generations"
+_PLAN = "plan.json"
+
+
+class Request(Struct, frozen=True):
+    """All that decides a result's values. Tile size, device and workers do not."""
+
+    partitions: list[str]
+    against: list[str] | None
+    fields: dict[str, dict[str, Any]]
+    knn: int | None
+    radius: float | None
+
+    @property
+    def is_matrix(self) -> bool:
+        return self.knn is None and self.radius is None
+
+
+class Plan(Struct, frozen=True):
+    """A request, and how its generation is laid out. Fixed when the generation is begun."""
+
+    request: Request
+    rows: int
+    columns: int
+    cell: int
+    band: int
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.rows, self.columns, self.cell, self.request.against is None)
+
+    def describe(self, root: Place) -> dict[str, Any]:
+        shape = {"rows": self.rows, "columns": self.columns, "pairs": self.grid.pairs}
+        return {"result": root.url, **shape, "knn": self.request.knn, "radius": self.request.radius}
+
+
+class ResultManifest(Manifest, frozen=True, kw_only=True, tag="treepairs-result"):
+    noun = "result"
+    newest_version = 1
+
+    folder: str
+    plan: Plan
+    files: dict[str, int]  # sizes; a matrix's chunks follow from the plan
+    neighbors: int | None
+    components: int | None
+
+
+@dataclass(frozen=True)
+class Generation:
+    """One that is being built. Its folder is named for its request, so runs that differ never mix."""
+
+    root: Place
+    number: int
+    request: Request
+
+    @property
+    def name(self) -> str:
+        return f"{GENERATIONS}/{self.number:06}-{xxh3_64_hexdigest(msgspec.json.encode(self.request))}"
+
+    @property
+    def folder(self) -> Place:
+        return self.root / self.name
+
+    def begun(self) -> Plan | None:
+        return _read_plan(self.folder)
+
+    def begin(self, plan: Plan) -> Plan:
+        """The plan in force, which is an earlier run's if there was one."""
+        (self.folder / _PLAN).create(manifests.encode(plan))
+        return self.begun() or plan
+
+    def rivals(self) -> list[Place]:
+        """Unfinished generations of this number for other requests."""
+        folders = (self.root / GENERATIONS / name for name in (self.root / GENERATIONS).names())
+        prefix = (self.root / GENERATIONS / f"{self.number:06}-").url
+        return [folder for folder in folders if folder.url.startswith(prefix) and folder != self.folder]
+
+    def refuse_if_changed(self, published: ResultManifest | None) -> None:
+        if self.begun():
+            return
+        earlier = published.plan if published else next(filter(None, map(_read_plan, self.rivals())), None)
+        if earlier and (changes := list(_changes(earlier.request, self.request))):
+            more = [f"and {len(changes) - 6} more"] if len(changes) > 6 else []
+            listed = "".join(f"\n  {change}" for change in changes[:6] + more)
+            raise InputError(
+                f"{self.root} holds {'a' if published else 'an unfinished'} result that was asked for "
+                f"otherwise:{listed}\nPass --rebuild to build it anew, or give another --out."
+            )
+
+
+def _read_plan(folder: Place) -> Plan | None:
+    try:
+        return msgspec.json.decode((folder / _PLAN).read(), type=Plan)
+    except FileNotFoundError:
+        return None
+    except msgspec.DecodeError as error:
+        raise InputError(f"{folder / _PLAN} is damaged: {error}. Delete {folder} and run again.") from None
+
+
+def _changes(old: Request, new: Request) -> Iterator[str]:
+    if old.partitions != new.partitions:
+        yield "the corpus has other records"
+    if old.against != new.against:
+        yield (
+            "--against has other records" if old.against and new.against else "--against was added or dropped"
+        )
+    for option in ("knn", "radius"):
+        if (before := getattr(old, option)) != (after := getattr(new, option)):
+            yield f"--{option} was {_shown(before)}, and is now {_shown(after)}"
+    for path in old.fields | new.fields:
+        was, now = old.fields.get(path, {}), new.fields.get(path, {})
+        for name in ["kind"] if was.get("kind") != now.get("kind") else was:
+            if was.get(name) != now.get(name):
+                what = "bag distance" if name == "distance" and was["kind"] in ("bag", "map") else name
+                yield f'the {what} of field "{path}" was {_shown(was.get(name))}, and is now {_shown(now.get(name))}'
+
+
+def _shown(value: Any) -> str:
+    return "not set" if value is None else str(value)

@@ -1,0 +1,82 @@
+"""A full matrix, as a Zarr array whose chunks are the grid's cells."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from treepairs.runtime.pool import Pool
+from treepairs.runtime.progress import Advance
+from treepairs.runtime.storage import Place
+from treepairs.tiling.grid import Done, Grid, Task, local
+from treepairs.tiling.tiles import Work
+
+
+@dataclass(frozen=True)
+class MatrixStore:
+    folder: Place
+    grid: Grid
+
+    @property
+    def place(self) -> Place:
+        return self.folder / "matrix.zarr"
+
+    @property
+    def chunk(self) -> tuple[int, int]:
+        return min(self.grid.cell, self.grid.rows), min(self.grid.cell, self.grid.columns)
+
+    @property
+    def chunk_bytes(self) -> int:
+        return 4 * self.chunk[0] * self.chunk[1] + 4  # distances hardly compress, so only a checksum is added
+
+    def open(self, mode: Any = "r") -> Any:
+        import zarr
+
+        return zarr.open_array(self.place.url, mode=mode, zarr_format=3)
+
+    def done(self, _: Pool | None = None) -> Done:
+        """A chunk is written whole or not at all. A cell is done once its mirror is there too."""
+        done = np.zeros(self.grid.shape, bool)
+        for row in range(len(done)) if (self.place / "c").exists() else ():
+            sizes = (self.place / f"c/{row}").sizes().items()
+            done[row, [int(name) for name, size in sizes if name.isdigit() and size == self.chunk_bytes]] = (
+                True
+            )
+        return done & done.T if self.grid.symmetric else done
+
+    def fill(self, tasks: Iterator[Task], work: Work, pool: Pool, advance: Advance) -> None:
+        if not (self.place / "zarr.json").exists():
+            self._create()
+        in_flight: dict[Any, Task] = {}
+        for task in tasks:
+            in_flight[pool.watch(pool.submit(_compute, task, work.for_task(task), self))] = task
+            if len(in_flight) >= pool.window:
+                advance(in_flight.pop(pool.next_finished()).pairs)
+        while in_flight:
+            advance(in_flight.pop(pool.next_finished()).pairs)
+
+    def _create(self) -> None:
+        import zarr
+
+        zarr.create_array(
+            self.place.url,
+            shape=(self.grid.rows, self.grid.columns),
+            chunks=self.chunk,
+            dtype="float32",
+            fill_value=np.nan,  # Zarr does not store a chunk that holds only this
+            compressors=zarr.codecs.Crc32cCodec(),
+        )
+
+
+def _compute(task: Task, work: Work, store: MatrixStore) -> None:
+    array, distance, grid = store.open("r+"), work.distance(), task.grid
+    for rows, columns in task.squares(work.patch_side(grid)):
+        patch = np.empty((len(rows), len(columns)), np.float32)
+        for top, left, table in work.tiles(grid, rows, columns, distance):
+            patch[local(top, rows), local(left, columns)] = tile = distance.kernels.to_numpy(table)
+            if grid.symmetric and rows == columns and top != left:
+                patch[local(left, rows), local(top, columns)] = tile.T
+        array[rows.start : rows.stop, columns.start : columns.stop] = patch
+        if grid.symmetric and rows != columns:
+            array[columns.start : columns.stop, rows.start : rows.stop] = patch.T

@@ -1,0 +1,107 @@
+"""What a run will need, found before it begins; and the refusal if that is too much."""
+
+import uuid
+from dataclasses import dataclass, replace
+
+from treepairs.columns.paths import Path, spell
+from treepairs.corpus.store import Corpus
+from treepairs.errors import InputError
+from treepairs.metric.distance import Distance
+from treepairs.runtime import units
+from treepairs.runtime.pool import Pool
+from treepairs.runtime.progress import log
+from treepairs.schema.fields import Bag, Field, Ignore
+from treepairs.schema.inference import Inferred
+from treepairs.tiling import sizing
+from treepairs.tiling.generations import Request
+from treepairs.tiling.grid import Grid
+from treepairs.tiling.matrix import MatrixStore
+from treepairs.tiling.probe import Probe
+from treepairs.tiling.tiles import Work
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    corpus: Corpus
+    inferred: Inferred
+
+    def largest_bags(self) -> dict[Path, tuple[int, int]]:
+        bags = (field for field in self.inferred.schema.walk() if isinstance(field, Bag))
+        return {bag.path: self.inferred.bag_sizes(bag).largest_two() for bag in bags}
+
+
+def plan_work(rows: Side, columns: Side, schema: Field, device: str, memory: int, tile: int | None) -> Work:
+    own, others = rows.largest_bags(), columns.largest_bags()
+    pairs = {path: (a, b if rows is columns else own.get(path, (1,))[0]) for path, (a, b) in others.items()}
+    products = {path: a * b for path, (a, b) in pairs.items()}
+
+    def table_bytes(side: int, with_largest: bool) -> int:
+        return Distance(schema, device, side).peak_bytes(products if with_largest else {})
+
+    sides = rows.corpus.records, columns.corpus.records
+    heavy = max(sides, key=lambda records: records.heaviest())
+    items, row = heavy.heaviest()
+    budget = sizing.share_memory(memory, max(records.items_per_row for records in sides), items, table_bytes)
+    if budget.peak_bytes > memory:
+        path = max(products, key=products.__getitem__, default=None)
+        bags = (
+            ' "{}" has bags of {:,} and {:,} items.'.format(spell(path), *pairs[path])
+            if path is not None
+            else ""
+        )
+        raise InputError(
+            f"A worker would need {units.size(budget.peak_bytes)}, and has {units.size(memory)}. "
+            f"The largest record is {heavy.name(row)}.{bags}\n"
+            "Give a higher --memory-limit or fewer --workers, or leave out that record or field."
+        )
+    if tile:
+        budget = replace(budget, block_rows=min(budget.block_rows, tile))
+    return Work(uuid.uuid4().hex, schema, device, budget, *sides)
+
+
+def warn_of_new_fields(rows: Side, columns: Side) -> None:
+    known = {field.path: field for field in columns.inferred.schema.walk()}
+    for field in rows.inferred.schema.walk():
+        parent = known.get(field.path[:-1])
+        if parent and parent.kind == "dict" and field.path not in known and not isinstance(field, Ignore):
+            log.warning('"%s" is not a field of the reference, and is left out.', spell(field.path))
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """The size of the answer."""
+
+    neighbours_per_row: float
+    output_bytes: int
+
+    @classmethod
+    def of(cls, request: Request, grid: Grid, probe: Probe, store: MatrixStore) -> "Outlook":
+        if request.is_matrix:
+            return cls(0, store.chunk_bytes * grid.shape[0] * grid.shape[1])
+        others = grid.columns - grid.symmetric
+        per_row = min(request.knn, others) if request.knn else probe.density * others
+        return cls(per_row, int(per_row * grid.rows * sizing.STORED_EDGE_BYTES))
+
+    def refusal(
+        self, request: Request, grid: Grid, share_left: float, free_bytes: float, pool: Pool
+    ) -> str | None:
+        if request.is_matrix:
+            what, advice = (
+                f"A full matrix of {grid.rows:,} x {grid.columns:,}",
+                "Pass --knn 10 to keep only the nearest.",
+            )
+        else:
+            what = f"A table of about {units.quantity(self.neighbours_per_row * grid.rows)} neighbours"
+            advice = (
+                "Give a smaller --knn."
+                if request.knn
+                else "Give a smaller --radius, or --knn, or drop equal records."
+            )
+        if self.output_bytes * share_left > free_bytes:
+            return f"{what} takes {units.size(self.output_bytes)}, and the disk has {units.size(free_bytes)} free.\n{advice}"
+        needed = (
+            self.neighbours_per_row * min(grid.cell, grid.rows) * sizing.EDGE_BYTES + sizing.PROCESS_BYTES
+        )
+        if needed > pool.memory:
+            return f"{what} needs {units.size(needed)} on a worker, which has {units.size(pool.memory)}.\n{advice}"
+        return None

@@ -1,0 +1,187 @@
+"""A published result, in the forms that other libraries take."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from treepairs.columns.column import Index, offsets_of
+from treepairs.errors import InputError
+from treepairs.kernels.interface import Matrix
+from treepairs.runtime.storage import Place, Url
+from treepairs.tiling import tables
+from treepairs.tiling.edges import Edges
+from treepairs.tiling.generations import GENERATIONS, ResultManifest
+from treepairs.tiling.matrix import MatrixStore
+
+if TYPE_CHECKING:
+    import dask.array
+    import scipy.sparse
+
+NEIGHBOR_COLUMNS = ["id", "neighbor_id", "rank", "distance"]
+
+
+def load(result: Url) -> Result:
+    """Open the newest finished generation of a result. Refuses one that is unfinished or damaged."""
+    return Result(Stored.open(result))
+
+
+def damage(root: Place, manifest: ResultManifest) -> str | None:
+    """What is missing or cut short, if anything. Changed bytes are caught by checksums when they are read."""
+    folder = root / manifest.folder
+    for name, size in manifest.files.items():
+        if size is None or (folder / name).size() != size:
+            return f"{name} is missing or has the wrong size"
+    if manifest.plan.request.is_matrix:
+        store = MatrixStore(folder, manifest.plan.grid)
+        if not (store.place / "zarr.json").size() or not store.done().all():
+            return "parts of matrix.zarr are missing or have the wrong size"
+    return None
+
+
+class Stored:
+    """The files of one generation."""
+
+    def __init__(self, root: Place, manifest: ResultManifest) -> None:
+        self.root, self.manifest, self.folder = root, manifest, root / manifest.folder
+        self.grid, self.request = manifest.plan.grid, manifest.plan.request
+
+    @classmethod
+    def open(cls, url: Url) -> Stored:
+        root = Place.at(url)
+        if not (manifest := ResultManifest.latest(root)):
+            if (root / GENERATIONS).names():
+                raise InputError(f"{root} is unfinished. Run the same pairs command again to finish it.")
+            raise InputError(f"{root} is not a result. Make one with: treepairs pairs CORPUS --out RESULT")
+        if fault := damage(root, manifest):
+            raise InputError(f"{root} is damaged: {fault}. Run the same pairs command again to repair it.")
+        return cls(root, manifest)
+
+    def describe(self) -> dict[str, Any]:
+        counts = {name: getattr(self.manifest, name) for name in ("generation", "neighbors", "components")}
+        return self.manifest.plan.describe(self.root) | counts
+
+    def roles(self, of_columns: bool = False) -> pa.Table:
+        name = tables.COLUMNS if of_columns and not self.grid.symmetric else tables.ROWS
+        with tables.opened(self.folder / name) as file:
+            return file.read()
+
+    @cached_property
+    def array(self) -> Any:
+        if not self.request.is_matrix:
+            raise InputError(
+                f"{self.root} holds neighbours, not a full matrix. Use to_table, to_sparse or to_knn."
+            )
+        return MatrixStore(self.folder, self.grid).open()
+
+    def matrix(self, rows: slice = slice(None), columns: slice = slice(None)) -> Matrix:
+        array = self.array
+        try:
+            values = array[rows, columns]
+            if np.isnan(values.max()):
+                raise ValueError("a chunk is missing")
+        except ValueError as error:
+            raise InputError(f"{self.root} is damaged: {error}\nRun pairs with --rebuild.") from None
+        return values
+
+    @property
+    def parts(self) -> list[str]:
+        if self.request.is_matrix:
+            raise InputError(f"{self.root} holds a full matrix, not neighbours. Use to_numpy or to_dask.")
+        return [name for name in self.manifest.files if name.startswith(tables.NEIGHBORS)]
+
+    def neighbours(self, columns: list[str], parts: list[str] | None = None) -> Iterator[pa.Table]:
+        for name in parts or self.parts:
+            with tables.opened(self.folder / name) as file:
+                yield file.read(columns)
+
+    def edges(self) -> Edges:
+        table = pa.concat_tables(self.neighbours(["row", "neighbor_row", "distance"]))
+        return Edges.of(*(column.to_numpy() for column in table.columns))
+
+
+class Result:
+    """A full matrix, or each record's neighbours. `treepairs.load` gives one."""
+
+    def __init__(self, stored: Stored) -> None:
+        self._stored = stored
+
+    def __repr__(self) -> str:
+        request, grid = self._stored.request, self._stored.grid
+        what = (
+            "matrix"
+            if request.is_matrix
+            else f"knn {request.knn}"
+            if request.knn
+            else f"radius {request.radius}"
+        )
+        return f"<Result {self._stored.root}: {grid.rows} x {grid.columns}, {what}>"
+
+    @cached_property
+    def ids(self) -> NDArray[Any]:
+        """Of the rows."""
+        return self._stored.roles()["id"].to_numpy()
+
+    @cached_property
+    def column_ids(self) -> NDArray[Any]:
+        """Of the reference for a run with `against`; otherwise the same as `ids`."""
+        return self._stored.roles(of_columns=True)["id"].to_numpy()
+
+    @cached_property
+    def labels(self) -> NDArray[Any] | None:
+        """Of the rows, with None for an unlabelled record; None if the corpus has no labels."""
+        roles = self._stored.roles()
+        if "label" not in roles.column_names:
+            return None
+        labels = roles["label"]
+        return np.array(labels.to_pylist(), object) if labels.null_count else labels.to_numpy()
+
+    def to_numpy(self) -> Matrix:
+        return self._stored.matrix()
+
+    def to_dask(self) -> dask.array.Array:
+        import dask.array
+
+        return dask.array.from_zarr(self._stored.array)
+
+    def to_table(self) -> pa.Table:
+        """id, neighbor_id, rank (from 1) and distance. No record is its own neighbour; ties keep row order."""
+        return pa.concat_tables(self._stored.neighbours(NEIGHBOR_COLUMNS))
+
+    def to_sparse(self, symmetric: bool = False) -> scipy.sparse.csr_matrix:
+        """A neighbour graph as scikit-learn takes it: nearest first, zeros stored, each record first in its row.
+
+        With `symmetric`, a pair is in both rows if it is in either.
+        """
+        from scipy.sparse import csr_matrix
+
+        edges, grid = self._stored.edges(), self._stored.grid
+        if symmetric and not grid.symmetric:
+            raise InputError("Neighbours in another corpus cannot be made symmetric.")
+        if symmetric:
+            both = Edges.joined([edges, Edges.of(edges.neighbours, edges.rows, edges.distances)])
+            edges = both[np.unique(both.rows << 32 | both.neighbours, return_index=True)[1]].nearest(None)
+        offsets, neighbours, distances = self._with_self_first(edges)
+        return csr_matrix((distances, neighbours, offsets), shape=(grid.rows, grid.columns))
+
+    def to_knn(self) -> tuple[Index, Matrix]:
+        """Row numbers and distances as UMAP takes them, with each record itself in the first column."""
+        if self._stored.request.radius is not None:
+            raise InputError(
+                "A --radius result has no fixed number of neighbours. Use to_sparse or to_table."
+            )
+        _, neighbours, distances = self._with_self_first(self._stored.edges())
+        return neighbours.reshape(self._stored.grid.rows, -1), distances.reshape(self._stored.grid.rows, -1)
+
+    def _with_self_first(self, edges: Edges) -> tuple[Index, Index, Matrix]:
+        grid = self._stored.grid
+        offsets = offsets_of(np.bincount(edges.rows, minlength=grid.rows))
+        if not grid.symmetric:
+            return offsets, edges.neighbours, edges.distances
+        neighbours = np.insert(edges.neighbours, offsets[:-1], np.arange(grid.rows))
+        return offsets + np.arange(grid.rows + 1), neighbours, np.insert(edges.distances, offsets[:-1], 0)

@@ -1,0 +1,91 @@
+"""A result's Parquet files: the ids and labels of both sides, and the neighbours."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from treepairs.columns.column import Index
+from treepairs.corpus.records import Records
+from treepairs.errors import InputError
+from treepairs.runtime.storage import Place
+from treepairs.tiling.checkpoints import Checkpoints
+
+ROWS, COLUMNS, NEIGHBORS = "rows.parquet", "columns.parquet", "neighbors"
+
+
+@contextmanager
+def opened(place: Place) -> Iterator[pq.ParquetFile]:
+    try:
+        with place.reader() as data:
+            yield pq.ParquetFile(data, page_checksum_verification=True)
+    except (OSError, pa.ArrowInvalid) as error:
+        raise InputError(
+            f"Cannot read {place}: {error}\nIf it is damaged, run pairs with --rebuild."
+        ) from None
+
+
+def write(place: Place, tables: Iterable[pa.Table]) -> None:
+    """There must be a first table, though it may be empty."""
+    rest = iter(tables)
+    first = next(rest)
+    with (
+        place.writer() as file,
+        pq.ParquetWriter(file, first.schema, compression="zstd", write_page_checksum=True) as writer,
+    ):
+        writer.write_table(first)
+        for table in rest:
+            writer.write_table(table)
+
+
+def write_roles(place: Place, records: Records) -> None:
+    write(place, records.role_tables())
+
+
+def write_neighbours(band: range, checkpoints: Checkpoints) -> int:
+    """Turn a finished checkpoint into its part of the result, and count its rows."""
+    folder = checkpoints.folder
+    edges, covered = checkpoints.read(band)
+    if not covered.all():
+        raise InputError(f"Another run has changed {folder} meanwhile. Run this one again to finish it.")
+    table = {
+        "id": _ids(folder / ROWS, edges.rows),
+        "neighbor_id": _ids(folder / (ROWS if checkpoints.grid.symmetric else COLUMNS), edges.neighbours),
+        "rank": edges.ranks().astype(np.int32),
+        "distance": edges.distances,
+        "row": edges.rows,
+        "neighbor_row": edges.neighbours,
+    }
+    write(folder / NEIGHBORS / f"{band.start:010}.parquet", [pa.table(table)])
+    return len(edges)
+
+
+def _ids(place: Place, rows: Index) -> pa.Array:
+    """Reads a row group at a time, so as never to hold all ids."""
+    wanted, places = np.unique(rows, return_inverse=True)
+    with opened(place) as file:
+        parts, start = [pa.array([], file.schema_arrow.field("id").type)], 0
+        for group in range(file.num_row_groups):
+            stop = start + file.metadata.row_group(group).num_rows
+            if len(own := wanted[slice(*np.searchsorted(wanted, [start, stop]))]):
+                parts.append(file.read_row_group(group, ["id"])["id"].combine_chunks().take(own - start))
+            start = stop
+    return pa.concat_arrays(parts).take(places)
+
+
+def count_components(folder: Place, rows: int) -> int:
+    """Of the neighbour graph, taken as undirected. Holds one part of it at a time."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count, component = rows, np.arange(rows)
+    for name in (folder / NEIGHBORS).names():
+        with opened(folder / NEIGHBORS / name) as file:
+            ends = tuple(component[each.to_numpy()] for each in file.read(["row", "neighbor_row"]).columns)
+        count, merged = connected_components(
+            coo_array((np.ones(len(ends[0]), bool), ends), (count, count)), False
+        )
+        component = merged[component]
+    return int(count)
