@@ -30,9 +30,10 @@ def warnings(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:
     for field in inferred.schema.walk():
         if field.note == ABSENT:
             yield f'"{spell(field.path)}" {ABSENT}.'
-        elif not isinstance(field, Ignore) and not field.children:
-            if rules.copies_label(inferred.summaries[field.path], labelled):
-                line = override_line(field.path, "ignore")
-                yield f'"{spell(field.path)}" gives the label away. To leave it out, give --fields:  {line}'
+        elif not (isinstance(field, Ignore) or field.children) and rules.copies_label(
+            inferred.summaries[field.path], labelled
+        ):
+            line = override_line(field.path, "ignore")
+            yield f'"{spell(field.path)}" gives the label away. To leave it out, give --fields:  {line}'
     if compares_nothing(inferred.schema):
         yield "No field is left to compare, so every distance will be 0."
