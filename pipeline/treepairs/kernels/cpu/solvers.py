@@ -242,7 +242,7 @@ def _scan_senders(
     """Settle a full column, and scan the rows that send to it and have not been reached."""
     shortest, scanned = np.inf, False
     for at in range(0, start + 1, LANES):
-        senders = bits((load(search.flow, (column, at)) > 0) & (load(search.held, (at,)) == FREE))
+        senders = bits((0 < load(search.flow, (column, at))) & (load(search.held, (at,)) == FREE))
         while senders:
             row = at + first_bit(senders)
             senders &= senders - 1
