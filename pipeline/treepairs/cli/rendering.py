@@ -15,15 +15,15 @@ def ingest(summary: Summary) -> None:
 
 def pairs(summary: Summary) -> None:
     if summary.get("dry_run"):
-        rate = f"{quantity(summary['estimated_pairs_per_second'])} pairs/s on {plural(summary['workers'], 'worker')}"
+        workers = plural(summary["workers"], "worker")
+        rate = f"{quantity(summary['estimated_pairs_per_second'])} pairs/s on {workers}"
         print(f"pairs   {summary['pairs_left']:,} to compute, of {summary['pairs']:,}")
         print(f"time    about {duration(summary['estimated_seconds'])}, at {rate}")
         print(f"memory  up to {size(summary['projected_memory_bytes'])} per worker")
         print(f"output  about {size(summary['estimated_output_bytes'])}")
         return
-    print(
-        f"{_result(summary)} Computed {quantity(summary['pairs_computed'])} pairs in {duration(summary['seconds'])}."
-    )
+    computed = f"Computed {quantity(summary['pairs_computed'])} pairs in {duration(summary['seconds'])}."
+    print(_result(summary), computed if summary["pairs_computed"] else "Nothing was left to compute.")
 
 
 def export(summary: Summary) -> None:

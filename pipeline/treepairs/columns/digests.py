@@ -1,5 +1,7 @@
 """64-bit digests of values that are the same in every process and on every machine."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -10,10 +12,10 @@ Digests = NDArray[np.uint64]
 
 def mix(bits: Digests) -> Digests:
     """One step of SplitMix64: a bijection that spreads every bit over all of them."""
-    bits = bits + np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> 31)
+    mixed: NDArray[Any] = bits + np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> 27)) * np.uint64(0x94D049BB133111EB)
+    return mixed ^ (mixed >> 31)
 
 
 def of_numbers(numbers: NDArray[np.float64]) -> Digests:

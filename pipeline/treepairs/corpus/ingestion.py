@@ -6,7 +6,6 @@ import json
 import os
 import time
 import uuid
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
@@ -28,7 +27,6 @@ from treepairs.runtime.progress import log, progress
 from treepairs.runtime.storage import Place, Url
 from treepairs.schema.fieldsfile import Overrides, render
 from treepairs.schema.inference import Inferred
-from treepairs.schema.summary import merge
 from treepairs.sources.files import Piece, check_reading, cut_into_pieces, find_files
 from treepairs.sources.records import BadRecordError, ReadOptions, Reject
 
@@ -132,24 +130,20 @@ def _all_or_nothing(job: Ingest) -> Iterator[None]:
 def _write_partitions(job: Ingest, recipe: Recipe, pool: Pool) -> CorpusManifest:
     pool.size_for(sum(file.text_bytes for file in recipe.sources) / _BYTES_PER_SECOND)
     pool.start()
-    whole, role_types = Written(), defaultdict(list)
+    whole = Written()
+    pieces = cut_into_pieces(recipe.sources, job.reading, pool.slots)
     with progress("ingest", sum(file.size for file in recipe.sources), units.size) as advance:
-        for piece, written in _written_pieces(
-            cut_into_pieces(recipe.sources, job.reading, pool.slots), job, pool
-        ):
-            whole.partitions += written.partitions
-            whole.quarantined |= written.quarantined
-            whole.summary = merge([whole.summary, written.summary])
-            for role, found in written.role_types.items():
-                role_types[role] += found
+        for piece, written in _written_pieces(pieces, job, pool):
+            whole.add(written)
             advance(piece.size)
     if not whole.partitions:
         unreadable = " that can be read; drop --on-error quarantine to see why" if whole.quarantined else ""
         raise InputError(f"{Place(recipe.sources[0].url)} and any other sources hold no records{unreadable}.")
     roles = {}
     for role, path in job.roles.items():
-        if count := sum(count for _, count in role_types[role]):
-            roles[role] = Role(spell(path), str(common_type(kind for kind, _ in role_types[role])), count)
+        types = {kind: count for (own, kind), count in whole.role_counts.items() if own == role}
+        if count := sum(types.values()):
+            roles[role] = Role(spell(path), str(common_type(types)), count)
         elif recipe.options[role]:
             advice = did_you_mean(spell(path), whole.summary.fields)
             raise InputError(f'No record has a value for --{role} "{spell(path)}". {advice}')
@@ -217,10 +211,8 @@ def _remove_unused(corpus: Corpus) -> None:
 
 
 def _summary(corpus: Corpus, inferred: Inferred) -> dict[str, Any]:
-    said, warned = (
-        list(notes.notes(corpus.manifest, inferred)),
-        list(notes.warnings(corpus.manifest, inferred)),
-    )
+    said = list(notes.notes(corpus.manifest, inferred))
+    warned = list(notes.warnings(corpus.manifest, inferred))
     for note in said:
         log.info("%s", note)
     for warning in warned:

@@ -25,7 +25,7 @@ def notes(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:
 
 def warnings(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:
     if count := sum(manifest.quarantined.values()):
-        yield f"Set aside {plural(count, 'record')}; the corpus's quarantine folder has them, with the reasons."
+        yield f"Set aside {plural(count, 'record')}; the corpus's quarantine folder gives the reasons."
     labelled = manifest.roles["label"].count if "label" in manifest.roles else 0
     for field in inferred.schema.walk():
         if field.note == ABSENT:

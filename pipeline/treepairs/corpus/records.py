@@ -1,7 +1,7 @@
 """Reading rows of a corpus. A `Records` is small, and tasks carry just the part that they need."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from treepairs.columns.column import Column, Index, concatenate, offsets_of
+from treepairs.columns.column import Column, Index, concatenate, offsets_of, spans
 from treepairs.columns.paths import Path
 from treepairs.columns.roles import as_type
 from treepairs.corpus import encoding
 from treepairs.corpus.manifest import Partition, Role
-from treepairs.errors import InputError
 from treepairs.metric.distance import Block, Distance
+from treepairs.runtime import parquet
 from treepairs.runtime.storage import Place
 from treepairs.schema.summarising import summarise
 from treepairs.schema.summary import Summary
@@ -89,7 +89,7 @@ class Records:
     def sample_rows(self, count: int, seed: int) -> Index:
         """Seeded, and from a few partitions spread over the corpus, since files are often sorted."""
         places = np.unique(np.linspace(0, len(self.partitions) - 1, _SAMPLED_PLACES).round().astype(int))
-        pool = np.concatenate([np.arange(self.starts[at], self.starts[at + 1]) for at in places])
+        pool = spans(self.starts[places], np.diff(self.starts)[places])
         return np.sort(np.random.default_rng(seed).choice(pool, min(count, len(pool)), replace=False))
 
     @property
@@ -104,16 +104,8 @@ class Records:
             for p, at in zip(self.partitions, self.starts, strict=False)
         )
 
-    @contextmanager
-    def _open(self, partition: Partition) -> Iterator[pq.ParquetFile]:
-        place = self.root / partition.file
-        try:
-            with place.reader() as data:
-                yield pq.ParquetFile(data, page_checksum_verification=True)
-        except (OSError, pa.ArrowInvalid) as error:
-            raise InputError(
-                f"Cannot read {place}: {error}\nIf it is damaged, ingest again with --rebuild."
-            ) from None
+    def _open(self, partition: Partition) -> AbstractContextManager[pq.ParquetFile]:
+        return parquet.opened(self.root / partition.file, "ingest with --rebuild")
 
 
 def _take(file: pq.ParquetFile, rows: Index) -> pa.Table:

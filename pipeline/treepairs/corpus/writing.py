@@ -1,7 +1,9 @@
 """The ingest task: one piece of the sources becomes partitions, and a summary of them."""
 
 import gc
+import io
 import json
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from xxhash import xxh3_128_hexdigest
 
 from treepairs.columns.column import Column, Index
@@ -18,6 +19,7 @@ from treepairs.columns.roles import lift, role_array
 from treepairs.columns.shredding import shred
 from treepairs.corpus import encoding
 from treepairs.corpus.manifest import PARTITIONS, QUARANTINE, Partition
+from treepairs.runtime import parquet
 from treepairs.runtime.storage import Place
 from treepairs.schema.summarising import summarise
 from treepairs.schema.summary import Summary, merge
@@ -47,9 +49,15 @@ class Ingest:
 class Written:
     partitions: list[Partition] = field(default_factory=list)
     summary: Summary = field(default_factory=Summary)
-    role_types: dict[str, list[tuple[pa.DataType, int]]] = field(default_factory=dict)  # and counts
+    role_counts: Counter[tuple[str, pa.DataType]] = field(default_factory=Counter)
     quarantined: dict[str, int] = field(default_factory=dict)
     lines: int = 0
+
+    def add(self, other: "Written") -> None:
+        self.partitions += other.partitions
+        self.summary = merge([self.summary, other.summary])
+        self.role_counts += other.role_counts
+        self.quarantined |= other.quarantined
 
 
 def write_piece(piece: Piece, ingest: Ingest) -> Written:
@@ -82,7 +90,7 @@ def _write_batch(batch: Batch, name: str, ingest: Ingest, written: Written) -> N
     elif column.size:
         arrays = {role: role_array(values) for role, values in roles.items()}
         for role, array in arrays.items():
-            written.role_types.setdefault(role, []).append((array.type, len(array) - array.null_count))
+            written.role_counts[role, array.type] += len(array) - array.null_count
         written.summary = merge([written.summary, summarise(column, arrays.get("label"))])
         beside = {role: array for role, array in arrays.items() if array.null_count < len(array)}
         beside |= {"source": pa.array(batch.sources).dictionary_encode(), "line": pa.array(batch.lines)}
@@ -122,9 +130,8 @@ def write_rejects(place: Place, rejects: list[Reject]) -> None:
 
 
 def _write_partition(table: pa.Table, items: Index, out: Place, file: str) -> Partition:
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, row_group_size=_GROUP_ROWS, compression="zstd", write_page_checksum=True)
-    data = sink.getvalue().to_pybytes()
+    parquet.write(sink := io.BytesIO(), [table], _GROUP_ROWS)
+    data = sink.getvalue()
     (out / file).write(data)
     heaviest = int(items.max()), int(np.argmax(items))
     return Partition(file, xxh3_128_hexdigest(data), len(data), len(table), int(items.sum()), heaviest)

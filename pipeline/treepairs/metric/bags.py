@@ -125,7 +125,7 @@ class BagMeasure:
         return context.kernels.count_categories(*coded, recode, self.field.distance, self.field.item.missing)
 
     def _in_groups(self, rows: BagValues, columns: BagValues, context: Context) -> Table:
-        """Work through groups of bags, so that no table of items outgrows the memory or, better, the cache."""
+        """Work through groups of bags, so that no table of items outgrows the memory (or the cache)."""
         kernels = context.kernels
         if self._streams(rows, columns, context):
             return self._between(rows, columns, context)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from treepairs.columns import digests
-from treepairs.columns.column import TEXT, Column, Index, Scalars
+from treepairs.columns.column import NO_SLOTS, TEXT, Column, Index, Scalars
 from treepairs.columns.digests import Digests
 from treepairs.columns.paths import Path
 from treepairs.kernels.interface import Codes, Leaves, Table, Terms
@@ -32,7 +32,7 @@ from treepairs.schema.fields import Category, Dict, Field, Ignore, Mixed, Number
 
 class Child(NamedTuple):
     values: Values
-    index: Index  # which of them each dict has
+    picks: Index  # which of them each dict has
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +44,8 @@ class Dicts:
 
     def take(self, chosen: Index) -> "Dicts":
         children = []
-        for values, index in self.children:
-            used, numbers = compact(index[chosen], len(values.digests))
+        for values, picks in self.children:
+            used, numbers = compact(picks[chosen], len(values.digests))
             children.append(Child(values if len(used) == len(values.digests) else values.take(used), numbers))
         own = Leaves(self.leaves.numbers[chosen], self.leaves.codes[chosen])
         return Dicts(own, self.vocabulary, tuple(children), self.digests[chosen])
@@ -76,7 +76,7 @@ class DictMeasure:
     def prepare(self, column: Column) -> tuple[Dicts, Index]:
         every = self.prepare_each(column)
         parts = [every.leaves.numbers.view(np.int32), every.leaves.codes]
-        parts += [child.index.astype(np.int32)[:, None] for child in every.children]
+        parts += [child.picks.astype(np.int32)[:, None] for child in every.children]
         content = np.concatenate([np.zeros((column.size, 1), np.int32), *parts], axis=1)
         examples, numbers = number_sequences(np.arange(column.size + 1) * content.shape[1], content)
         order = np.argsort(every.digests[examples])
@@ -100,7 +100,7 @@ class DictMeasure:
         ]
         parts = [*digests.of_numbers(numbers).T, *digests.of_texts(words)[codes].T]
         digest = np.zeros(column.size, np.uint64)
-        for part in [*parts, *(values.digests[index] for values, index in children)]:
+        for part in [*parts, *(values.digests[picks] for values, picks in children)]:
             digest = digests.mix(digest ^ part)
         return Dicts(Leaves(numbers, codes.astype(np.int32)), Vocabulary(words), tuple(children), digest)
 
@@ -114,7 +114,7 @@ class DictMeasure:
         ):
             flipped = child.table(column.values, row.values, context)
             last = child is self.children[-1]
-            context.kernels.add_child(sums, flipped, row.index, column.index, field.weight, self.norm, last)
+            context.kernels.add_child(sums, flipped, row.picks, column.picks, field.weight, self.norm, last)
             del flipped
         return sums
 
@@ -135,7 +135,8 @@ def mixed_measure(field: Mixed, measure_of: MeasureOf) -> DictMeasure:
 
     def split(column: Column) -> list[Column]:
         parts = [column.only(*branch_types(step, steps)) for step in steps]
-        for slot in np.setdiff1d(column.filled(), np.concatenate([part.filled() for part in parts] or [[]])):
+        taken = np.concatenate([NO_SLOTS, *(part.filled() for part in parts)])
+        for slot in np.setdiff1d(column.filled(), taken):
             raise MisfitError(int(slot), field.path, "holds a value of a type for which it has no branch")
         return parts
 

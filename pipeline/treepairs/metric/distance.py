@@ -86,11 +86,11 @@ class Distance:
         if not self.kernels.is_finite(table):
             row, column = np.argwhere(~np.isfinite(self.kernels.to_numpy(table)))[0]
             raise InputError(
-                f"The distance between {rows.name(row)} and {columns.name(column)} is too large for float32.\n"
+                f"The distance between {rows.name(row)} and {columns.name(column)} overflows float32.\n"
                 "Lower the weights or raise the scales in the fields file."
             )
         return table
 
     def peak_bytes(self, largest_pairs: Mapping[Path, int]) -> int:
-        """Of the tables alive at once. `largest_pairs` has the product of the two largest sizes of each bag."""
+        """Of the tables alive at once. `largest_pairs` has the product of each bag's two largest sizes."""
         return 4 * self.root.peak_entries(self.table_side, largest_pairs)

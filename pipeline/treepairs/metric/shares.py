@@ -46,7 +46,8 @@ class _Walk:
         return self.distance.kernels.to_numpy(measure.table(values, values, self.distance)).astype(np.float64)
 
     def visit(self, measure: Measure, path: Path, values: Any, pairs: Pairs) -> None:
-        pairs = Pairs(*(part[pairs.credit > 0] for part in pairs))
+        counts = pairs.credit > 0
+        pairs = Pairs(pairs.rows[counts], pairs.columns[counts], pairs.credit[counts])
         if not len(pairs.rows):
             return
         if isinstance(measure, DictMeasure):
@@ -59,7 +60,7 @@ class _Walk:
     def dict_(self, measure: DictMeasure, values: Dicts, pairs: Pairs) -> None:
         terms = _leaf_terms(measure, values, pairs)
         below = [
-            _narrowed(child.values, child.index[pairs.rows], child.index[pairs.columns])
+            _narrowed(child.values, child.picks[pairs.rows], child.picks[pairs.columns])
             for child in values.children
         ]
         for field, child, (used, rows, columns) in zip(measure.nested, measure.children, below, strict=True):
@@ -69,13 +70,9 @@ class _Walk:
         leaves: list[Field] = [*measure.numbers, *measure.categories]
         for field, credit in zip(leaves, credits, strict=False):
             self.shares[field.path] += credit.sum()
-        for at, (used, rows, columns) in enumerate(below):
-            self.visit(
-                measure.children[at],
-                measure.nested[at].path,
-                used,
-                Pairs(rows, columns, credits[len(leaves) + at]),
-            )
+        nested = zip(measure.nested, measure.children, below, credits[len(leaves) :], strict=True)
+        for field, child, (used, rows, columns), credit in nested:
+            self.visit(child, field.path, used, Pairs(rows, columns, credit))
 
     def bag(self, measure: BagMeasure, values: BagValues, pairs: Pairs) -> None:
         field, sizes = measure.field, values.bags.sizes
@@ -85,16 +82,11 @@ class _Walk:
         if not len(drawn):
             self.shares[field.path] += pairs.credit.sum()
             return
-        while (narrow := _narrowed(values, pairs.rows[drawn], pairs.columns[drawn]))[
-            0
-        ].item_count > _ITEMS + 1:
+        while _narrowed(values, pairs.rows[drawn], pairs.columns[drawn])[0].item_count > _ITEMS + 1:
             drawn = drawn[: len(drawn) // 2]
-        values, rows, columns = narrow
-        bags, items, each = (
-            values.bags,
-            self.table(measure.item, values.items),
-            pairs.credit.sum() / len(drawn),
-        )
+        values, rows, columns = _narrowed(values, pairs.rows[drawn], pairs.columns[drawn])
+        bags, items = values.bags, self.table(measure.item, values.items)
+        each = pairs.credit.sum() / len(drawn)
         matched = []
         for row, column in zip(rows, columns, strict=True):
             own, others = (bags.items[bags.offsets[bag] : bags.offsets[bag + 1]] for bag in (row, column))
@@ -110,12 +102,8 @@ class _Walk:
             self.shares[field.path] += by_size * scale
             i, j = np.nonzero(adds)
             matched.append((own[i], others[j], adds[i, j] * scale))
-        self.visit(
-            measure.item,
-            field.item.path,
-            values.items,
-            Pairs(*map(np.concatenate, zip(*matched, strict=True))),
-        )
+        followed = Pairs(*map(np.concatenate, zip(*matched, strict=True)))
+        self.visit(measure.item, field.item.path, values.items, followed)
 
 
 def _narrowed(values: Any, rows: Index, columns: Index) -> tuple[Any, Index, Index]:

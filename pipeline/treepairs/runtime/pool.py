@@ -130,6 +130,15 @@ class Pool:
         """Call a function once in each worker's process."""
         return list(self._client.run(function).values()) if self._client else [function()]
 
+    def at_exit(self, function: Callable[[], None]) -> None:
+        """Call a function in each worker's process when the pool closes, if the workers can be reached."""
+
+        def call() -> None:
+            with suppress(OSError):
+                self.everywhere(function)
+
+        self._closing.callback(call)
+
     def peak_memory(self) -> int:
         """The most that any worker's process has held since it began, in bytes."""
         return max(self.everywhere(_peak_memory), default=0)

@@ -26,7 +26,8 @@ class _Meter:
     def __str__(self) -> str:
         rate = self.done / max(self.age, 1e-9)
         left = units.duration((self.total - self.done) / rate) if rate else "?"
-        return f"{self.done / max(self.total, 1):.0%} of {self.amount(self.total)}, {self.amount(rate)}/s, {left} left"
+        share = self.done / self.total if self.total else 1
+        return f"{share:.0%} of {self.amount(self.total)}, {self.amount(rate)}/s, {left} left"
 
 
 @contextmanager

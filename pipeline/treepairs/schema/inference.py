@@ -76,8 +76,9 @@ class _Builder:
         if kind == "ignore":
             return Ignore(path=path, note=note)
         self.check(path, KINDS[kind], settings, weighted)
-        derive = _DERIVED.get(kind, lambda *_: {})
-        return KINDS[kind](path=path, note=note, **settings | derive(self, path, values, settings))
+        if derive := _DERIVED.get(kind):
+            settings |= derive(self, path, values, settings)
+        return KINDS[kind](path=path, note=note, **settings)
 
     def implied_kind(self, path: Path, summary: Summary, settings: Settings) -> str | None:
         """The kind that the overrides take for granted, where they name none."""

@@ -1,11 +1,12 @@
 """The rules that choose a field's kind from its values. docs/fields.md gives them as a table."""
 
 import re
+from collections import Counter
 from typing import NamedTuple
 
 from treepairs.columns.paths import Mark, Path
 from treepairs.columns.shredding import keys_are_data
-from treepairs.schema.statistics import MANY_LABELS, NO_LABEL, Sample
+from treepairs.schema.statistics import LABELS_KEPT, Sample
 from treepairs.schema.summary import Scalars, Summary
 
 NEVER_SET = "never has a value"
@@ -57,11 +58,18 @@ def are_numbers(summary: Summary) -> bool:
 
 
 def copies_label(summary: Summary, labelled: int) -> bool:
-    """Whether most records have this field, its values recur, and each occurs with one label only."""
+    """Whether most records have this field, its values recur, and they spare 95% of a guess's mistakes."""
     sample = summary.scalars().sample
-    labels = {value.label for value in sample.seen} - {NO_LABEL}
-    common = sample.count >= labelled / 2 and sample.distinct <= labelled / 5
-    return labelled >= ENOUGH_TO_TELL and common and len(labels) > 1 and MANY_LABELS not in labels
+    if labelled < ENOUGH_TO_TELL or sample.count < labelled / 2 or sample.distinct > labelled / 5:
+        return False
+    classes, mistakes = Counter[int](), 0
+    for value in sample.seen:
+        counts = dict(value.labels)
+        classes.update(counts)
+        # A value with as many labels as are kept may have more.
+        total = value.times if len(counts) == LABELS_KEPT else sum(counts.values())
+        mistakes += total - max(counts.values(), default=0)
+    return mistakes < 0.05 * (classes.total() - max(classes.values(), default=0))
 
 
 def _scalar_kind(path: Path, summary: Summary) -> Choice:

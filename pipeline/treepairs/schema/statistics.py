@@ -15,6 +15,7 @@ from treepairs.columns.column import Index
 from treepairs.columns.scalars import Floats
 
 SAMPLE_SIZE = 1024
+LABELS_KEPT = 4
 _LIMB = 18  # bits: the products of a mantissa's three limbs can be summed in 64
 _RUN = 1 << 24
 
@@ -126,10 +127,13 @@ class Seen(NamedTuple):
     digest: int
     text: str
     times: int
-    label: int  # a digest of the one label that it occurs with, or one of these two:
+    labels: tuple[tuple[int, int], ...] = ()  # how often with each label, for the smallest few digests
 
-
-NO_LABEL, MANY_LABELS = 0, -1
+    def merged(self, other: Seen) -> Seen:
+        labels = Counter(dict(self.labels)) + Counter(dict(other.labels))
+        return self._replace(
+            times=self.times + other.times, labels=tuple(sorted(labels.items()))[:LABELS_KEPT]
+        )
 
 
 class Sample(Struct, frozen=True):
@@ -144,11 +148,7 @@ class Sample(Struct, frozen=True):
         for part in parts:
             for value in part.seen:
                 key = value.digest, value.text
-                if old := found.get(key):
-                    labels = {old.label, value.label} - {NO_LABEL}
-                    label = MANY_LABELS if len(labels) > 1 else next(iter(labels), NO_LABEL)
-                    value = Seen(*key, old.times + value.times, label)
-                found[key] = value
+                found[key] = found[key].merged(value) if key in found else value
         return cls(sum(part.count for part in parts), sorted(found.values())[:SAMPLE_SIZE])
 
     @property

@@ -1,18 +1,20 @@
 """A column in, its summary out."""
 
 from collections.abc import Collection
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from treepairs.columns import digests, scalars
-from treepairs.columns.column import BRANCH_OF, Column, Index, Lists
+from treepairs.columns.column import BRANCH_OF, Column, Index, Lists, spans
 from treepairs.columns.paths import Mark, Path, matches
-from treepairs.schema.statistics import MANY_LABELS, NO_LABEL, SAMPLE_SIZE, Moments, Sample, Seen, Sizes
+from treepairs.schema.statistics import LABELS_KEPT, SAMPLE_SIZE, Moments, Sample, Seen, Sizes
 from treepairs.schema.summary import TEXT_KEPT, Scalars, Summary
 
 MAX_VECTOR = 8192
+NO_LABEL = 0
 _CODE = r"^(\+|-?0\d|-?\d{16,}$)"
 
 
@@ -78,22 +80,25 @@ def _scalars(values: pa.Array, labels: Index, are_strings: bool) -> Scalars:
 
 def _keys(entries: Lists) -> Sample:
     unique, codes = scalars.distinct(entries.items.fields[Mark.KEY].scalars["string"].values)
-    return _sample(unique, digests.of_texts(unique), codes, np.full(len(codes), MANY_LABELS))
+    return _sample(unique, digests.of_texts(unique), codes, np.full(len(codes), NO_LABEL))
 
 
 def _sample(unique: pa.Array, hashes: digests.Digests, codes: Index, labels: Index) -> Sample:
     last = min(SAMPLE_SIZE, len(hashes)) - 1
     chosen = np.flatnonzero(hashes <= np.partition(hashes, last)[last])
-    lowest, highest = np.full(len(hashes), np.iinfo(np.int64).max), np.full(len(hashes), MANY_LABELS)
-    labelled = labels != NO_LABEL
-    np.minimum.at(lowest, codes[labelled], labels[labelled])
-    np.maximum.at(highest, codes[labelled], labels[labelled])
-    label = np.select([lowest > highest, lowest == highest], [NO_LABEL, highest], MANY_LABELS)
     texts = pc.utf8_slice_codeunits(scalars.tokens(unique.take(chosen)), 0, TEXT_KEPT).to_pylist()
-    seen = map(
-        Seen, hashes[chosen].tolist(), texts, np.bincount(codes)[chosen].tolist(), label[chosen].tolist()
-    )
+    times = np.bincount(codes)[chosen].tolist()
+    seen = map(Seen, hashes[chosen].tolist(), texts, times, _label_counts(codes, labels, chosen))
     return Sample(len(codes), sorted(seen)[:SAMPLE_SIZE])
+
+
+def _label_counts(codes: Index, labels: Index, chosen: Index) -> list[tuple[tuple[int, int], ...]]:
+    keys, counts = np.unique((codes << 32 | labels)[labels != NO_LABEL], return_counts=True)
+    starts, stops = np.searchsorted(keys >> 32, [chosen, chosen + 1])
+    sizes = np.minimum(stops - starts, LABELS_KEPT)
+    kept = spans(starts, sizes)
+    pairs = zip((keys[kept] & 0xFFFFFFFF).tolist(), counts[kept].tolist(), strict=True)
+    return [tuple(islice(pairs, size)) for size in sizes.tolist()]
 
 
 def _components(arrays: Lists) -> list[Moments]:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from treepairs.columns import digests
 from treepairs.columns.column import TEXT
 from treepairs.columns.paths import Mark
-from treepairs.schema.statistics import MANY_LABELS, Moments, Sample, Seen, Sizes
+from treepairs.schema.statistics import Moments, Sample, Seen, Sizes
 
 TEXT_KEPT = 120  # characters of a sampled value
 
@@ -93,7 +93,7 @@ class Summary(Struct, frozen=True, omit_defaults=True):
         used = {key: child.count for key, child in self.fields.items() if child.count}
         hashes = digests.of_texts(pa.array(list(used), TEXT)).tolist() if used else []
         seen = [
-            Seen(digest, key[:TEXT_KEPT], count, MANY_LABELS)
+            Seen(digest, key[:TEXT_KEPT], count)
             for digest, (key, count) in zip(hashes, used.items(), strict=True)
         ]
         return Sample.merged([self.keys, Sample(sum(used.values()), seen)])

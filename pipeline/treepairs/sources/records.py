@@ -72,6 +72,7 @@ class Batch:
     rejects: list[Reject] = field(default_factory=list)
 
     def only(self, rows: list[int]) -> "Batch":
-        return Batch(
-            self.number, *([each[row] for row in rows] for each in (self.records, self.sources, self.lines))
-        )
+        def kept(values: list[Any]) -> list[Any]:
+            return [values[row] for row in rows]
+
+        return Batch(self.number, kept(self.records), kept(self.sources), kept(self.lines))

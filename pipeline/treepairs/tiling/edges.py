@@ -68,8 +68,8 @@ class Selection:
     def check(self, edges: int) -> None:
         if self.radius is not None and edges > self.most_edges:
             raise InputError(
-                f"--radius {self.radius:g} gives some records so many neighbours that a worker cannot hold them "
-                f"({units.quantity(edges)} at once).\nGive a smaller radius, or --knn, or more --memory-limit."
+                f"--radius {self.radius:g} gives more neighbours than a worker can hold "
+                f"({units.quantity(edges)} at once).\nGive a smaller radius, --knn, or more --memory-limit."
             )
 
 

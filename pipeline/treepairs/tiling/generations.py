@@ -122,14 +122,14 @@ def _changes(old: Request, new: Request) -> Iterator[str]:
         )
     for option in ("knn", "radius"):
         if (before := getattr(old, option)) != (after := getattr(new, option)):
-            yield f"--{option} was {_shown(before)}, and is now {_shown(after)}"
+            yield f"--{option} {_was_and_is(before, after)}"
     for path in old.fields | new.fields:
         was, now = old.fields.get(path, {}), new.fields.get(path, {})
         for name in ["kind"] if was.get("kind") != now.get("kind") else was:
             if was.get(name) != now.get(name):
                 what = "bag distance" if name == "distance" and was["kind"] in ("bag", "map") else name
-                yield f'the {what} of field "{path}" was {_shown(was.get(name))}, and is now {_shown(now.get(name))}'
+                yield f'the {what} of field "{path}" {_was_and_is(was.get(name), now.get(name))}'
 
 
-def _shown(value: Any) -> str:
-    return "not set" if value is None else str(value)
+def _was_and_is(*values: Any) -> str:
+    return "was {}, and is now {}".format(*("not set" if value is None else value for value in values))

@@ -40,9 +40,8 @@ class MatrixStore:
         done = np.zeros(self.grid.shape, bool)
         for row in range(len(done)) if (self.place / "c").exists() else ():
             sizes = (self.place / f"c/{row}").sizes().items()
-            done[row, [int(name) for name, size in sizes if name.isdigit() and size == self.chunk_bytes]] = (
-                True
-            )
+            whole = [int(name) for name, size in sizes if name.isdigit() and size == self.chunk_bytes]
+            done[row, whole] = True
         return done & done.T if self.grid.symmetric else done
 
     def fill(self, tasks: Iterator[Task], work: Work, pool: Pool, advance: Advance) -> None:
@@ -58,6 +57,7 @@ class MatrixStore:
 
     def _create(self) -> None:
         import zarr
+        from zarr.codecs import Crc32cCodec
 
         zarr.create_array(
             self.place.url,
@@ -65,7 +65,7 @@ class MatrixStore:
             chunks=self.chunk,
             dtype="float32",
             fill_value=np.nan,  # Zarr does not store a chunk that holds only this
-            compressors=zarr.codecs.Crc32cCodec(),
+            compressors=Crc32cCodec(),
         )
 
 

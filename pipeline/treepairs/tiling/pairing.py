@@ -156,12 +156,12 @@ class _Run:
                 "Resuming with %s of %s pairs left.", *map(units.quantity, (self.pairs_left, grid.pairs))
             )
         pool.start()
+        pool.at_exit(forget_blocks)
         log.info("Computing on %s (%s).", units.plural(pool.slots, "worker"), work.device)
         began = time.monotonic()
         with progress("pairs", self.pairs_left, lambda count: f"{units.quantity(count)} pairs") as advance:
             store.fill(grid.tasks(side, self.done), work, pool, advance)
         rate = self.pairs_left / (time.monotonic() - began)
-        pool.everywhere(forget_blocks)
         return Stored(self.generation.root, self._publish(store)).describe() | {
             "pairs_computed": self.pairs_left,
             "pairs_per_second": rate,
@@ -186,7 +186,7 @@ class _Run:
             generation=generation.number,
             folder=generation.name,
             plan=self.plan,
-            files={name: (folder / name).size() for name in names},
+            files={name: (folder / name).size() or 0 for name in names},
             neighbors=neighbours,
             components=components,
         )

@@ -86,22 +86,17 @@ class Outlook:
         self, request: Request, grid: Grid, share_left: float, free_bytes: float, pool: Pool
     ) -> str | None:
         if request.is_matrix:
-            what, advice = (
-                f"A full matrix of {grid.rows:,} x {grid.columns:,}",
-                "Pass --knn 10 to keep only the nearest.",
-            )
+            what = f"A full matrix of {grid.rows:,} x {grid.columns:,}"
+            advice = "Pass --knn 10 to keep only the nearest."
         else:
             what = f"A table of about {units.quantity(self.neighbours_per_row * grid.rows)} neighbours"
-            advice = (
-                "Give a smaller --knn."
-                if request.knn
-                else "Give a smaller --radius, or --knn, or drop equal records."
-            )
+            smaller = "--knn" if request.knn else "--radius, or --knn, or drop equal records"
+            advice = f"Give a smaller {smaller}."
         if self.output_bytes * share_left > free_bytes:
-            return f"{what} takes {units.size(self.output_bytes)}, and the disk has {units.size(free_bytes)} free.\n{advice}"
-        needed = (
-            self.neighbours_per_row * min(grid.cell, grid.rows) * sizing.EDGE_BYTES + sizing.PROCESS_BYTES
-        )
-        if needed > pool.memory:
-            return f"{what} needs {units.size(needed)} on a worker, which has {units.size(pool.memory)}.\n{advice}"
+            takes, free = units.size(self.output_bytes), units.size(free_bytes)
+            return f"{what} takes {takes}, and the disk has {free} free.\n{advice}"
+        band_edges = self.neighbours_per_row * min(grid.cell, grid.rows)
+        if (needed := band_edges * sizing.EDGE_BYTES + sizing.PROCESS_BYTES) > pool.memory:
+            needs, has = units.size(needed), units.size(pool.memory)
+            return f"{what} needs {needs} on a worker, which has {has}.\n{advice}"
         return None

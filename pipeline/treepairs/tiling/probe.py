@@ -20,10 +20,8 @@ def probe(work: Work, symmetric: bool, radius: float | None, patience: float) ->
     """Tiles grow until one takes `patience` seconds, since larger ones share more."""
     distance, count = work.distance(), min(work.budget.block_rows, _SAMPLE if patience < 1 else 4 * _SAMPLE)
     kernels, shuffler = distance.kernels, np.random.default_rng(0)
-    row_numbers, column_numbers = (
-        work.rows.sample_rows(count, seed=0),
-        work.columns.sample_rows(count, seed=1),
-    )
+    row_numbers = work.rows.sample_rows(count, seed=0)
+    column_numbers = work.columns.sample_rows(count, seed=1)
     rows, columns = work.rows.prepare(row_numbers, distance), work.columns.prepare(column_numbers, distance)
     row_order, column_order = shuffler.permutation(len(rows)), shuffler.permutation(len(columns))
     distance.tile(rows.take(row_order[:1]), columns.take(column_order[:1]))  # loads the kernels

@@ -35,7 +35,7 @@ def damage(root: Place, manifest: ResultManifest) -> str | None:
     """What is missing or cut short, if anything. Changed bytes are caught by checksums when they are read."""
     folder = root / manifest.folder
     for name, size in manifest.files.items():
-        if size is None or (folder / name).size() != size:
+        if (folder / name).size() != size:
             return f"{name} is missing or has the wrong size"
     if manifest.plan.request.is_matrix:
         store = MatrixStore(folder, manifest.plan.grid)
@@ -113,13 +113,8 @@ class Result:
 
     def __repr__(self) -> str:
         request, grid = self._stored.request, self._stored.grid
-        what = (
-            "matrix"
-            if request.is_matrix
-            else f"knn {request.knn}"
-            if request.knn
-            else f"radius {request.radius}"
-        )
+        nearest = f"knn {request.knn}" if request.knn else f"radius {request.radius}"
+        what = "matrix" if request.is_matrix else nearest
         return f"<Result {self._stored.root}: {grid.rows} x {grid.columns}, {what}>"
 
     @cached_property
@@ -150,11 +145,11 @@ class Result:
         return dask.array.from_zarr(self._stored.array)
 
     def to_table(self) -> pa.Table:
-        """id, neighbor_id, rank (from 1) and distance. No record is its own neighbour; ties keep row order."""
+        """id, neighbor_id, rank (from 1) and distance. None is its own neighbour; ties keep row order."""
         return pa.concat_tables(self._stored.neighbours(NEIGHBOR_COLUMNS))
 
     def to_sparse(self, symmetric: bool = False) -> scipy.sparse.csr_matrix:
-        """A neighbour graph as scikit-learn takes it: nearest first, zeros stored, each record first in its row.
+        """A neighbour graph as scikit-learn takes it: each record, then its nearest, with zeros stored.
 
         With `symmetric`, a pair is in both rows if it is in either.
         """

@@ -1,7 +1,7 @@
 """A result's Parquet files: the ids and labels of both sides, and the neighbours."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 
 import numpy as np
 import pyarrow as pa
@@ -10,34 +10,20 @@ import pyarrow.parquet as pq
 from treepairs.columns.column import Index
 from treepairs.corpus.records import Records
 from treepairs.errors import InputError
+from treepairs.runtime import parquet
 from treepairs.runtime.storage import Place
 from treepairs.tiling.checkpoints import Checkpoints
 
 ROWS, COLUMNS, NEIGHBORS = "rows.parquet", "columns.parquet", "neighbors"
 
 
-@contextmanager
-def opened(place: Place) -> Iterator[pq.ParquetFile]:
-    try:
-        with place.reader() as data:
-            yield pq.ParquetFile(data, page_checksum_verification=True)
-    except (OSError, pa.ArrowInvalid) as error:
-        raise InputError(
-            f"Cannot read {place}: {error}\nIf it is damaged, run pairs with --rebuild."
-        ) from None
+def opened(place: Place) -> AbstractContextManager[pq.ParquetFile]:
+    return parquet.opened(place, "pairs with --rebuild")
 
 
 def write(place: Place, tables: Iterable[pa.Table]) -> None:
-    """There must be a first table, though it may be empty."""
-    rest = iter(tables)
-    first = next(rest)
-    with (
-        place.writer() as file,
-        pq.ParquetWriter(file, first.schema, compression="zstd", write_page_checksum=True) as writer,
-    ):
-        writer.write_table(first)
-        for table in rest:
-            writer.write_table(table)
+    with place.writer() as file:
+        parquet.write(file, tables)
 
 
 def write_roles(place: Place, records: Records) -> None:

@@ -41,11 +41,8 @@ class Work:
         for top, left in grid.squares(rows, columns, self.budget.block_rows):
             row_block = self._block(self.rows, top, distance)
             same = grid.symmetric and top == left
-            yield (
-                top,
-                left,
-                distance.tile(row_block, row_block if same else self._block(self.columns, left, distance)),
-            )
+            column_block = row_block if same else self._block(self.columns, left, distance)
+            yield top, left, distance.tile(row_block, column_block)
 
     def patch_side(self, grid: Grid) -> int:
         """Of the smallest squares that are made of both whole cells and whole blocks."""

@@ -21,7 +21,10 @@ def group_items(sharing: float) -> int:
 
 def nearest_items(items: Table, rows: Bags, columns: Bags, worst: bool) -> Table:
     flipped = _one_way(items, rows, columns, worst)
-    out = flipped._replace(strips=flipped.strips.copy()) if rows is columns else _one_way(transposed(items), columns, rows, worst)
+    if rows is columns:
+        out = flipped._replace(strips=flipped.strips.copy())
+    else:
+        out = _one_way(transposed(items), columns, rows, worst)
     _both_ways(out.strips, flipped.strips, worst, scratch(LANES, LANES))
     return out
 

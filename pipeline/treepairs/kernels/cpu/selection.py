@@ -58,7 +58,7 @@ def _replace_largest(heap: Array, key: int) -> None:
 
 
 def within_radius(table: Table, radius: float) -> tuple[Index, Index, Matrix]:
-    found = np.flatnonzero(table.strips <= np.float32(min(radius, np.finfo(np.float32).max)))
+    found = np.flatnonzero(table.strips <= np.float32(min(radius, float(np.finfo(np.float32).max))))
     strips, rows, lanes = np.unravel_index(found, table.strips.shape)
     columns = strips * LANES + lanes
     real = (rows < table.rows) & (columns < table.columns)

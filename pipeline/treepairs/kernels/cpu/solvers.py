@@ -60,7 +60,7 @@ def _begin(search: Search, width: int) -> None:
 
 @inline
 def _scan(search: Search, costs: Array, item: int, row: int, base: float, settled: int, width: int) -> float:
-    """Close the column `settled`, extend the paths through a row, and give the shortest reach that is open."""
+    """Close the column `settled`, extend the paths through a row, and give the shortest open reach."""
     shortest = splat(search.reach.dtype.type(np.inf))
     for at in range(0, width, LANES):
         closing = lane_numbers() == settled - at
@@ -242,7 +242,7 @@ def _scan_senders(
     """Settle a full column, and scan the rows that send to it and have not been reached."""
     shortest, scanned = np.inf, False
     for at in range(0, start + 1, LANES):
-        senders = bits((0 < load(search.flow, (column, at))) & (load(search.held, (at,)) == FREE))
+        senders = bits((load(search.flow, (column, at)) > 0) & (load(search.held, (at,)) == FREE))
         while senders:
             row = at + first_bit(senders)
             senders &= senders - 1
