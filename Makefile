@@ -1,8 +1,30 @@
-.PHONY: setup test
+BIN := .venv/bin
 
-setup:
+.PHONY: setup demo test lint benchmark
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
 	python3 -m venv .venv
-	.venv/bin/pip install -q -c constraints.txt -e ".[dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+demo: setup
+	rm -rf demo
+	$(BIN)/python jobs/synthetic_orders.py
+	$(BIN)/treepairs run jobs/quickstart.yaml
+	$(BIN)/treepairs inspect demo/corpus
+	$(BIN)/treepairs inspect demo/neighbours
 
 test: setup
-	.venv/bin/pytest
+	$(BIN)/pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: setup
+	$(BIN)/python benchmarks/one_core.py
+	$(BIN)/python benchmarks/real_records.py

@@ -60,14 +60,14 @@ def ingest(
     """
     began, root, overrides = time.monotonic(), Place.at(out), read_overrides(fields)
     check_options(None, format, records, encoding, on_error)
+    old = CorpusManifest.latest(root)
+    require_own_folder(root, {FIELDS, *_FOLDERS})
     reading = ReadOptions(format, encoding, _keys(records))
     named = {"id": id, "label": label, "split": split}
     files = find_files([sources] if isinstance(sources, str | os.PathLike) else sources, reading, root)
     recipe = Recipe(
         files, named | {"format": format, "records": records, "encoding": encoding, "on_error": on_error}
     )
-    old = CorpusManifest.latest(root)
-    require_own_folder(root, {FIELDS, *_FOLDERS})
     if old and not rebuild and old.batches != [recipe]:
         what = "sources" if old.batches[0].sources != files else "options"
         raise InputError(f"{root} is already a corpus, made with other {what}. Pass --rebuild to replace it.")

@@ -93,7 +93,8 @@ def _write_batch(batch: Batch, name: str, ingest: Ingest, written: Written) -> N
             written.role_counts[role, array.type] += len(array) - array.null_count
         written.summary = merge([written.summary, summarise(column, arrays.get("label"))])
         beside = {role: array for role, array in arrays.items() if array.null_count < len(array)}
-        beside |= {"source": pa.array(batch.sources).dictionary_encode(), "line": pa.array(batch.lines)}
+        sources, lines, _ = zip(*batch.origins, strict=True)
+        beside |= {"source": pa.array(sources).dictionary_encode(), "line": pa.array(lines)}
         table = pa.table(beside | encoding.encode(column))
         written.partitions.append(_write_partition(table, items, ingest.out, f"{PARTITIONS}/{name}.parquet"))
 
@@ -108,16 +109,13 @@ def _shredded(batch: Batch, ingest: Ingest) -> tuple[Column, dict[str, list[Any]
 
 def _without(batch: Batch, faults: dict[int, str]) -> Batch:
     kept = batch.only([row for row in range(len(batch.records)) if row not in faults])
-    kept.rejects = batch.rejects + [
-        Reject(batch.sources[row], batch.lines[row], reason, json.dumps(batch.records[row]))
-        for row, reason in faults.items()
-    ]
+    kept.rejects = batch.rejects + [Reject(*batch.origins[row], reason) for row, reason in faults.items()]
     return kept
 
 
 def _set_aside(rejects: list[Reject], name: str, ingest: Ingest, written: Written) -> None:
     if not ingest.quarantine:
-        source, line, reason, _ = rejects[0]
+        source, line, _, reason = rejects[0]
         advice = "Fix the record, or pass --on-error quarantine to set it aside."
         raise BadRecordError(str(Place(source)), line, reason, advice)
     file = f"{QUARANTINE}/{name}.jsonl"

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -98,8 +99,11 @@ class Place:
     @contextmanager
     def writer(self, replace: bool = True) -> Iterator[IO[bytes]]:
         if not self.is_local:
-            with self.fs.open(self.path, "wb") as file:
-                yield file
+            # Closing a store's own file would publish it, even after a failure.
+            with tempfile.TemporaryDirectory() as folder:
+                with open(f"{folder}/draft", "wb") as file:
+                    yield file
+                self.fs.put_file(file.name, self.path)
             return
         os.makedirs(os.path.dirname(self.path), exist_ok=True)
         draft = f"{self.path}.{uuid.uuid4().hex[:8]}{_UNFINISHED}"

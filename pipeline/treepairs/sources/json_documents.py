@@ -69,9 +69,9 @@ class _Cursor:
                 ) from None
             if end > len(self.window) - 16 and self._extend():  # a number may go on
                 continue
-            if not is_unicode(self.window[self.at : end]):
+            raw = Raw(self.line, self.window[self.at : end], value)
+            if not is_unicode(raw.text):
                 raise UnreadableError(self.line, NOT_TEXT)
-            raw = Raw(self.line, end - self.at, value)
             self._advance(end)
             return raw
 

@@ -20,7 +20,7 @@ def find(text: TextIO, _: ReadOptions) -> Iterator[Raw]:
     for number, line in enumerate(iter(partial(text.readline, MAX_RECORD + 1), ""), 1):
         if len(line) > MAX_RECORD:
             raise UnreadableError(number, TOO_LONG, "If the file is one JSON array, pass --format json.")
-        yield Raw(number, len(line), line)
+        yield Raw(number, line, line)
 
 
 def decode(line: str) -> list[Any]:

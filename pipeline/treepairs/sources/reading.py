@@ -2,12 +2,11 @@
 
 import io
 import lzma
+import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
 from typing import IO
-
-import zstandard
 
 from treepairs.errors import InputError
 from treepairs.runtime.storage import Place
@@ -16,21 +15,19 @@ from treepairs.sources.records import (
     MAX_RECORD,
     BadRecordError,
     Batch,
+    Origin,
     Raw,
     ReadOptions,
     Reject,
     UnreadableError,
 )
 
-_DAMAGE = (
-    OSError,
-    EOFError,
-    UnicodeError,
-    zlib.error,
-    lzma.LZMAError,
-    zstandard.ZstdError,
-    zipfile.BadZipFile,
-)
+if sys.version_info >= (3, 14):
+    from compression.zstd import ZstdError
+else:
+    from backports.zstd import ZstdError
+
+_DAMAGE = OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, ZstdError, zipfile.BadZipFile
 
 
 class PieceReader:
@@ -47,16 +44,16 @@ class PieceReader:
                 if length >= self.piece.batch_bytes:
                     yield from self._unless_empty(batch)
                     batch, length = Batch(batch.number + 1), 0
-                length += raw.length + 32  # so that a batch of tiny records is bounded too
+                length += len(raw.text) + 32  # so that a batch of tiny records is bounded too
                 if batch.number % self.piece.turns != self.piece.turn:
                     continue
+                origin = Origin(file.url, raw.line, raw.text.removesuffix("\n"))
                 try:
                     for record in found.decode(raw.payload):
                         batch.records.append(record)
-                        batch.sources.append(file.url)
-                        batch.lines.append(raw.line)
+                        batch.origins.append(origin)
                 except ValueError as error:
-                    batch.rejects.append(Reject(file.url, raw.line, str(error), raw.payload.rstrip("\n")))
+                    batch.rejects.append(Reject(*origin, str(error)))
         yield from self._unless_empty(batch)
 
     @staticmethod

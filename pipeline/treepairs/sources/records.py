@@ -20,7 +20,7 @@ class Raw(NamedTuple):
     """A record that has been found, and perhaps not yet decoded."""
 
     line: int
-    length: int
+    text: str
     payload: Any
 
 
@@ -40,11 +40,17 @@ class UnreadableError(Exception):
         self.line, self.cause, self.advice = line, cause, advice
 
 
+class Origin(NamedTuple):
+    source: str
+    line: int
+    text: str
+
+
 class Reject(NamedTuple):
     source: str
     line: int
-    reason: str
     text: str
+    reason: str
 
 
 class BadRecordError(InputError):
@@ -67,12 +73,8 @@ class Batch:
 
     number: int  # within its piece
     records: list[Any] = field(default_factory=list)
-    sources: list[str] = field(default_factory=list)
-    lines: list[int] = field(default_factory=list)
+    origins: list[Origin] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
 
     def only(self, rows: list[int]) -> "Batch":
-        def kept(values: list[Any]) -> list[Any]:
-            return [values[row] for row in rows]
-
-        return Batch(self.number, kept(self.records), kept(self.sources), kept(self.lines))
+        return Batch(self.number, [self.records[row] for row in rows], [self.origins[row] for row in rows])

@@ -1,0 +1,78 @@
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from tests.support import nearest_in, neighbours_of, orders, write_lines
+from treepairs import load, pairwise
+
+TREEPAIRS = [sys.executable, "-m", "treepairs"]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_records(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_lines(tmp_path / "a.jsonl", orders(40))
+
+
+def treepairs(line, status=0):
+    done = subprocess.run([*TREEPAIRS, *line.split()], capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def test_from_records_to_a_file():
+    ingested = treepairs("ingest a.jsonl --out corpus")
+    assert "40 records with 3 fields" in ingested.stdout
+    assert '"label" is the label' in ingested.stderr
+    assert "└ items[].sku" in treepairs("inspect corpus").stdout
+    assert "780 to compute" in treepairs("pairs corpus --out result --dry-run").stdout
+    paired = treepairs("pairs corpus --out result --json")
+    assert json.loads(paired.stdout)["pairs_computed"] == 780
+    assert "pairs: 100%" in paired.stderr
+    assert "for example" in treepairs("inspect result").stdout
+    treepairs("export result m.npy")
+    np.testing.assert_array_equal(np.load("m.npy"), pairwise(orders(40)))
+
+
+@pytest.mark.parametrize(
+    "line", ["ingest absent.jsonl --out c", "pairs a.jsonl --out r", "pairs", "run a.jsonl", "export r m.npy"]
+)
+def test_bad_usage_exits_2_with_a_message(line):
+    done = treepairs(line, status=2)
+    assert "Error: " in done.stderr
+    assert "Traceback" not in done.stderr
+    assert not done.stdout
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, treepairs.cli; print(*{'numpy', 'dask', 'numba', 'torch'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
+
+
+def test_a_terminal_gets_a_bar(corpus_of):
+    screen, terminal = pty.openpty()
+    command = [*TREEPAIRS, "pairs", corpus_of(orders(40)), "--out", "result"]
+    subprocess.run(command, stderr=terminal, check=True, env=os.environ | {"TERM": "xterm", "COLUMNS": "120"})
+    shown = os.read(screen, 2**16).decode()
+    assert "━" in shown
+    assert "pairs/s" in shown
+
+
+def test_a_killed_run_resumes(corpus_of, tmp_path):
+    records = orders(600)
+    line = f"pairs {corpus_of(records)} --out result --knn 3 --workers 1"
+    small_tasks = "import treepairs.tiling.sizing as s, treepairs.cli as c; s.TASK_SECONDS = 0; c.main()"
+    with subprocess.Popen([sys.executable, "-c", small_tasks, *line.split(), "--tile", "4"]) as running:
+        while running.poll() is None and not list(tmp_path.glob("result/*/*/scratch/*.npz")):
+            time.sleep(0.01)
+        running.kill()
+    assert running.returncode == -signal.SIGKILL
+    assert "Resuming" in treepairs(line).stderr
+    assert neighbours_of(load("result")) == nearest_in(pairwise(records), knn=3)

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import squareform
+
+from tests.random_records import BAGS, random_case, shuffled
+from tests.support import assert_close, reference_matrix, schema_of, tile
+from treepairs import InputError, pairwise
+from treepairs.metric.distance import Distance
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_fast_path_equals_reference(seed):
+    records, fields = random_case(seed)
+    assert_close(pairwise(records, fields=fields), reference_matrix(records, fields))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_metric_axioms(seed):
+    records, fields = random_case(seed, count=40, metric=True)
+    matrix = pairwise(records, fields=fields)
+    assert squareform(matrix).min() >= 0  # also checks for a zero diagonal and bitwise symmetry
+    assert matrix[0, -1] == 0
+    detours = (matrix[:, :, None] + matrix[None, :, :]).min(axis=1)
+    assert (matrix <= detours * (1 + 1e-5) + 1e-6).all()
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_order_of_items_and_keys_changes_no_bit(seed):
+    records, fields = random_case(seed, count=20)
+    mixed = [shuffled(record, seed) for record in records]
+    np.testing.assert_array_equal(pairwise(mixed, fields=fields), pairwise(records, fields=fields))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_blocks_and_table_size_change_no_bit(seed):
+    records, fields = random_case(seed, count=70, largest_bag=6)
+    schema = schema_of(records, fields)
+    whole = tile(Distance(schema), records)
+    np.testing.assert_array_equal(tile(Distance(schema, table_side=48), records), whole)
+    np.testing.assert_array_equal(tile(Distance(schema), records[50:], records[3:40]), whole[50:, 3:40])
+    np.testing.assert_array_equal(tile(Distance(schema), records[:1], records[9:11]), whole[:1, 9:11])
+
+
+@pytest.mark.parametrize("bag", BAGS)
+@pytest.mark.parametrize("item", ["number", "category"])
+def test_bags_of_very_unequal_size(bag, item):
+    random = np.random.default_rng(0)
+    records = [{"a": random.normal(size=size).round(2).tolist()} for size in (0, 1, 2, 31, 33, 70, 70, 130)]
+    fields = {"a": {"distance": bag}, "a[]": {"kind": item}}
+    assert_close(pairwise(records, fields=fields), reference_matrix(records, fields))
+
+
+def test_transport_between_large_bags():
+    from scipy.stats import wasserstein_distance
+
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=600), random.normal(1, size=530)
+    fields = {"$": {"distance": "wasserstein"}, "[]": {"center": 0, "scale": 1}}
+    assert_close(pairwise([x, y], fields=fields)[0, 1], wasserstein_distance(x, y))
+
+
+def test_a_far_item_in_both_bags_does_not_round_the_rest_away():
+    records = [[1e9, 0.1, 0.2, 0.3, 0.4], [1e9, 0.11, 0.22, 0.33]]
+    fields = {"$": {"distance": "partial"}, "[]": {"center": 0, "scale": 1}}
+    assert_close(pairwise(records, fields=fields), reference_matrix(records, fields))
+
+
+def test_large_numbers_are_subtracted_in_float64():
+    records = [{"a": value} for value in (0, 1000000000, 1000000001, 1000000002)]
+    matrix = pairwise(records)
+    assert 0 < matrix[1, 2] < matrix[1, 3]
+    assert_close(pairwise(records, fields={"a": {"scale": 1}})[1], [1e9, 0, 1, 2])
+
+
+def test_huge_numbers_are_scaled_or_refused():
+    records = [{"a": 1e300}, {"a": -1e300}, {"a": 0}]
+    assert_close(pairwise(records)[2], [1.5**0.5, 1.5**0.5, 0])
+    with pytest.raises(InputError, match=r'records\[0\]: "a" holds 1e\+300'):
+        pairwise(records, fields={"a": {"scale": 1}})
+
+
+def test_overflow_is_refused():
+    fields = {"a": {"scale": 1, "center": 0, "weight": 1e12}}
+    with pytest.raises(InputError, match=r"records\[0\] and records\[1\] overflows"):
+        pairwise([{"a": 1e15}, {"a": -1e15}], fields=fields)
+
+
+def test_a_value_that_does_not_fit_names_its_record():
+    records = [{"a": [{"b": 1}]}, {"a": [{"b": 2}, {"b": "many"}]}]
+    with pytest.raises(InputError, match=r'records\[1\]: "a\[\].b" holds "many", but its kind is number'):
+        pairwise(records, fields={"a[].b": {"kind": "number"}})

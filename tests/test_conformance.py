@@ -1,0 +1,18 @@
+import pytest
+
+import treepairs
+from tests.support import assert_close, conformance_cases, needs_shared, reference_matrix
+
+pytestmark = [needs_shared, pytest.mark.parametrize("case", conformance_cases())]
+
+
+def test_reference(case):
+    assert_close(reference_matrix(case["records"], case["fields"]), case["expected"])
+
+
+def test_in_memory(case):
+    assert_close(treepairs.pairwise(case["records"], fields=case["fields"]), case["expected"])
+
+
+def test_through_ingest_and_pairs(case, corpus_of, result_of):
+    assert_close(result_of(corpus_of(case["records"], fields=case["fields"])).to_numpy(), case["expected"])

@@ -1,0 +1,53 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support import orders, write_lines
+from treepairs import InputError, load, pairwise, run
+
+JOBS = Path(__file__).parents[1] / "jobs"
+INGEST = "steps:\n- ingest: {sources: [a.jsonl], out: corpus, fields: {city: {weight: 2}}}\n"
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_records(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_lines(tmp_path / "a.jsonl", orders(20))
+
+
+def test_steps_run_in_order():
+    steps = "- pairs: {corpus: corpus, out: result, bag: partial}\n- export: {result: result, file: m.npy}"
+    Path("job.yaml").write_text("workers: 1\n" + INGEST + steps)
+    assert [step["command"] for step in run("job.yaml")["steps"]] == ["ingest", "pairs", "export"]
+    expected = pairwise(orders(20), fields={"city": {"weight": 2}}, bag="partial")
+    np.testing.assert_array_equal(np.load("m.npy"), expected)
+
+
+@pytest.mark.parametrize(
+    ("rest", "message"),
+    [
+        ("- pair: {}", 'step 2: unknown command "pair". Did you mean "pairs"'),
+        ("- pairs: {corpus: c, out: r, kn: 3}", 'Did you mean "knn"'),
+        ("- pairs: {corpus: c, out: r, knn: many}", "knn cannot be 'many'"),
+        ("- pairs: {corpus: c, out: r, knn: 0}", "at least 1"),
+        ("- pairs: {corpus: c}", '"out" is missing'),
+        ("- pairs: {corpus: c, out: r, workers: 2}", "top of the file"),
+        ("- export: {result: r, file: m.txt}", "Cannot tell a format"),
+        ("worker: 2", 'Did you mean "workers"'),
+        ("- pairs: {", "not valid YAML"),
+    ],
+)
+def test_a_mistake_stops_the_job_before_its_first_step(rest, message):
+    Path("job.yaml").write_text(INGEST + rest)
+    with pytest.raises(InputError, match=message):
+        run("job.yaml")
+    assert not Path("corpus").exists()
+
+
+def test_the_quickstart_finds_orders_of_the_same_sort():
+    runpy.run_path(JOBS / "synthetic_orders.py", run_name="__main__")
+    run(JOBS / "quickstart.yaml")
+    result = load("demo/neighbours")
+    assert (result.labels[result.to_knn()[0][:, 1]] == result.labels).mean() > 0.8

@@ -1,0 +1,24 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from treepairs.tiling.grid import Grid
+
+
+@pytest.mark.parametrize("grid", [Grid(100, 100, 32, True), Grid(33, 70, 32, False), Grid(1, 1, 32, True)])
+@pytest.mark.parametrize("side", [32, 64, 256])
+def test_tasks_cover_every_pair_once(grid, side):
+    assert sum(task.pairs for task in grid.tasks(side, np.zeros(grid.shape, bool))) == grid.pairs
+
+
+@pytest.mark.parametrize("bag", ["chamfer", "partial"])
+def test_memory_stays_within_its_projection_beside_a_huge_bag(corpus_of, tmp_path, bag):
+    random = np.random.default_rng(0)
+    records = [{"a": [{"x": x, "b": [x]} for x in random.normal(size=n)]} for n in [5] * 1000 + [20000]]
+    command = ["pairs", corpus_of(records), "--out", tmp_path / "result", "--knn", "3", "--bag", bag]
+    options = ["--memory-limit", "900MB", "--workers", "1", "--json"]
+    summary = json.loads(subprocess.check_output([sys.executable, "-m", "treepairs", *command, *options]))
+    assert summary["peak_memory_bytes"] <= summary["projected_memory_bytes"] <= 900e6
