@@ -14,6 +14,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from treepairs.columns.numbering import number_rows
+
 Index = NDArray[np.int64]
 Codes = NDArray[np.int32]
 Matrix = NDArray[np.float32]
@@ -43,6 +45,15 @@ class Leaves(Holder):
 
     numbers: NDArray[np.float64]  # centred and scaled; NaN is missing
     codes: Codes  # 0 is missing
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @cached_property
+    def patterns(self) -> tuple[Codes, Index]:
+        """The distinct rows of `codes`, and which of them each dict has."""
+        examples, numbers = number_rows(self.codes)
+        return self.codes[examples], numbers
 
 
 class Terms(NamedTuple):
@@ -105,7 +116,9 @@ class Kernels(Protocol):
     def nearest_items(self, items: Table, rows: Bags, columns: Bags, worst: bool) -> Table:
         """Chamfer distances from a table of the items' distances; with `worst`, Hausdorff distances."""
 
-    def prefers_streaming(self, rows: Bags, columns: Bags, row_items: int, column_items: int) -> bool: ...
+    def prefers_streaming(
+        self, row_items: Leaves, column_items: Leaves, rows: Bags, columns: Bags
+    ) -> bool: ...
 
     def nearest_leaves(
         self, items: tuple[Leaves, Leaves, Codes, Terms], rows: Bags, columns: Bags, worst: bool

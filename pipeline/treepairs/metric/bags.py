@@ -10,11 +10,12 @@ import pyarrow as pa
 from treepairs.columns import digests
 from treepairs.columns.column import Column, Index, concatenate, offsets_of, spans
 from treepairs.columns.digests import Digests
+from treepairs.columns.numbering import compact, number_sequences, ranks
 from treepairs.columns.paths import Mark, Path
 from treepairs.kernels.interface import Bags, Holder, Table
 from treepairs.metric import leaves
 from treepairs.metric.dicts import DictMeasure
-from treepairs.metric.measure import Context, MeasureOf, MisfitError, compact, number_sequences, ranks
+from treepairs.metric.measure import Context, MeasureOf, MisfitError
 from treepairs.schema.fields import Bag, Category, Map
 
 
@@ -147,7 +148,7 @@ class BagMeasure:
     def _streams(self, rows: BagValues, columns: BagValues, context: Context) -> bool:
         flat = self.is_nearest and isinstance(self.item, DictMeasure) and not self.item.children
         return flat and context.kernels.prefers_streaming(
-            rows.bags, columns.bags, rows.item_count, columns.item_count
+            rows.items.leaves, columns.items.leaves, rows.bags, columns.bags
         )
 
     def _between(self, rows: BagValues, columns: BagValues, context: Context) -> Table:

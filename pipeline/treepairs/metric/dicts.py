@@ -13,20 +13,11 @@ import pyarrow as pa
 from treepairs.columns import digests
 from treepairs.columns.column import NO_SLOTS, TEXT, Column, Index, Scalars
 from treepairs.columns.digests import Digests
+from treepairs.columns.numbering import compact, number_rows, ranks
 from treepairs.columns.paths import Path
 from treepairs.kernels.interface import Codes, Leaves, Table, Terms
 from treepairs.metric import leaves
-from treepairs.metric.measure import (
-    Context,
-    Measure,
-    MeasureOf,
-    MisfitError,
-    Values,
-    Vocabulary,
-    compact,
-    number_sequences,
-    ranks,
-)
+from treepairs.metric.measure import Context, Measure, MeasureOf, MisfitError, Values, Vocabulary
 from treepairs.schema.fields import Category, Dict, Field, Ignore, Mixed, Number, Vector, branch_types
 
 
@@ -77,8 +68,7 @@ class DictMeasure:
         every = self.prepare_each(column)
         parts = [every.leaves.numbers.view(np.int32), every.leaves.codes]
         parts += [child.picks.astype(np.int32)[:, None] for child in every.children]
-        content = np.concatenate([np.zeros((column.size, 1), np.int32), *parts], axis=1)
-        examples, numbers = number_sequences(np.arange(column.size + 1) * content.shape[1], content)
+        examples, numbers = number_rows(np.concatenate(parts, axis=1))
         order = np.argsort(every.digests[examples])
         return every.take(examples[order]), ranks(order)[numbers]
 

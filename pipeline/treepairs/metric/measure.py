@@ -10,7 +10,6 @@ from typing import Any, Protocol, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from treepairs.columns.column import Index
 from treepairs.columns.digests import Digests
@@ -71,33 +70,3 @@ class Vocabulary:
             codes = pc.index_in(self.tokens, other.tokens).fill_null(-1).to_numpy(zero_copy_only=False).copy()
             self._last = other.tokens, codes
         return codes
-
-
-def number_sequences(offsets: Index, values: NDArray[Any]) -> tuple[Index, Index]:
-    """Number sequences by their bytes. Gives one example of each number, and each sequence's number."""
-    buffers = [
-        None,
-        pa.py_buffer(offsets * values.itemsize),
-        pa.py_buffer(np.ascontiguousarray(values).ravel()),
-    ]
-    encoded = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers).dictionary_encode()
-    numbers = encoded.indices.to_numpy().astype(np.int64)
-    examples = np.empty(len(encoded.dictionary), np.int64)
-    examples[numbers] = np.arange(len(numbers))
-    return examples, numbers
-
-
-def ranks(order: Index) -> Index:
-    inverse = np.empty_like(order)
-    inverse[order] = np.arange(len(order))
-    return inverse
-
-
-def compact(numbers: NDArray[Any], count: int) -> tuple[Index, Index]:
-    """Which of `count` values are used, and the numbers among just those."""
-    used = np.zeros(count, bool)
-    used[numbers] = True
-    chosen = np.flatnonzero(used)
-    places = np.empty(count, np.int64)
-    places[chosen] = np.arange(len(chosen))
-    return chosen, places[numbers]

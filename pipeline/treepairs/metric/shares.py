@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treepairs.columns.column import Index
+from treepairs.columns.numbering import compact
 from treepairs.columns.paths import Path
 from treepairs.columns.scalars import Floats
 from treepairs.metric.bags import BagMeasure, BagValues
 from treepairs.metric.dicts import DictMeasure, Dicts
 from treepairs.metric.distance import Block, Distance
-from treepairs.metric.measure import Measure, compact
+from treepairs.metric.measure import Measure
 from treepairs.schema.fields import Field
 
 _PAIRS = 256  # that are followed down from each bag

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from treepairs.columns import digests
 from treepairs.columns.column import Column, Index, offsets_of, spans
 from treepairs.columns.digests import Digests
+from treepairs.columns.numbering import compact, ranks
 from treepairs.columns.paths import Path
 from treepairs.kernels.interface import Bags, Matrix, Table
 from treepairs.metric import leaves
-from treepairs.metric.measure import Context, MeasureOf, Vocabulary, compact, ranks
+from treepairs.metric.measure import Context, MeasureOf, Vocabulary
 from treepairs.schema.fields import String
 
 _PAD = 0x110000  # just past the last character

@@ -1,5 +1,7 @@
 """Dicts: weighted sums over their leaves, then over their other children."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from treepairs.kernels.cpu.compiler import Array, inline, kernel
@@ -19,10 +21,23 @@ from treepairs.kernels.cpu.tables import Table, allocate, in_strips, scratch
 from treepairs.kernels.interface import Codes, Index, Leaves, Terms
 
 
+class RowLeaves(NamedTuple):
+    """Many dicts have the same pattern of categories, so each pattern's sum is taken once."""
+
+    numbers: Array
+    pattern_of: Array
+    patterns: Array
+
+
+def as_rows(leaves: Leaves, recode: Codes) -> RowLeaves:
+    patterns, pattern_of = leaves.patterns
+    return RowLeaves(leaves.numbers, pattern_of, recode[patterns])
+
+
 def leaf_sums(rows: Leaves, columns: Leaves, recode: Codes, terms: Terms, finish: bool) -> Table:
-    out = allocate(len(rows.codes), len(columns.codes))
-    root = finish and terms.norm == 2
-    _leaf_sums(rows.numbers, recode[rows.codes], *columns.derived(_leaves_in_strips), terms, root, out.strips)
+    own, out = as_rows(rows, recode), allocate(len(rows), len(columns))
+    root, by_pattern = finish and terms.norm == 2, scratch(len(own.patterns), LANES)
+    _leaf_sums(own, *columns.derived(_leaves_in_strips), terms, root, by_pattern, out.strips)
     return out
 
 
@@ -32,29 +47,33 @@ def _leaves_in_strips(leaves: Leaves) -> tuple[Array, Array]:
 
 @kernel
 def _leaf_sums(
-    numbers: Array,
-    codes: Array,
-    strip_numbers: Array,
-    strip_codes: Array,
-    terms: Terms,
-    root: bool,
-    out: Array,
+    rows: RowLeaves, numbers: Array, codes: Array, terms: Terms, root: bool, by_pattern: Array, out: Array
 ) -> None:
     for strip in range(len(out)):
-        for row in range(len(codes)):
-            total = leaf_sum(numbers, codes, row, strip_numbers, strip_codes, strip, terms)
+        for pattern in range(len(rows.patterns)):
+            store(by_pattern, (pattern,), category_sum(rows.patterns[pattern], codes, strip, terms))
+        for row in range(len(rows.numbers)):
+            total = load(by_pattern, (rows.pattern_of[row],))
+            total = plus_numbers(total, rows.numbers[row], numbers, strip, terms)
             store(out, (strip, row), sqrt(total) if root else total)
 
 
 @inline
-def leaf_sum(
-    numbers: Array, codes: Array, row: int, strip_numbers: Array, strip_codes: Array, strip: int, terms: Terms
-) -> Lanes:
-    """The sum of weight x d ^ norm between one dict's leaves and those of a strip of dicts."""
-    zero = splat(np.float32(0))
-    total = zero
-    for leaf in range(np.uint64(numbers.shape[1])):
-        own, others = numbers[np.uint64(row), leaf], load(strip_numbers, (strip, leaf))
+def category_sum(pattern: Array, codes: Array, strip: int, terms: Terms) -> Lanes:
+    """The sum of weight x d ^ norm between one dict's categories and those of a strip of dicts."""
+    total = splat(np.float32(0))
+    for leaf in range(np.uint64(len(pattern))):
+        code, others, missing = pattern[leaf], load(codes, (strip, leaf)), terms.category_missing[leaf]
+        unequal = where(others == 0, missing, terms.category_weights[leaf] if code else missing)
+        total = where(others == code, total, total + unequal)
+    return total
+
+
+@inline
+def plus_numbers(total: Lanes, own_numbers: Array, numbers: Array, strip: int, terms: Terms) -> Lanes:
+    """The same sum, carried on over the numbers."""
+    for leaf in range(np.uint64(len(own_numbers))):
+        own, others = own_numbers[leaf], load(numbers, (strip, leaf))
         if own == own:
             gap = convert(others - own, np.float32)
             alone = np.float32(own) * np.float32(own) + terms.number_missing[leaf]
@@ -62,14 +81,9 @@ def leaf_sum(
             term = where(gap == gap, term, alone if terms.norm == 2 else np.sqrt(alone))
         else:
             gap = convert(others, np.float32)
-            term = where(gap == gap, gap * gap + terms.number_missing[leaf], zero)
+            term = where(gap == gap, gap * gap + terms.number_missing[leaf], 0)
             term = term if terms.norm == 2 else sqrt(term)
         total += terms.number_weights[leaf] * term
-    for leaf in range(np.uint64(codes.shape[1])):
-        code, other_codes = codes[np.uint64(row), leaf], load(strip_codes, (strip, leaf))
-        missing = terms.category_missing[leaf]
-        unequal = where(other_codes == 0, missing, terms.category_weights[leaf] if code else missing)
-        total = where(other_codes == code, total, total + unequal)
     return total
 
 

@@ -98,7 +98,11 @@ def load(_: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def emit(e: _Emitter) -> Any:
-        e.builder.store(e.lanes(2, array.dtype), e.pointer(0), align=1)
+        lanes = e.lanes(2, array.dtype)
+        if isinstance(array.dtype, types.Float):
+            # LLVM would turn a stored minimum into a masked store, which stalls the next load.
+            lanes = e.call("llvm.arithmetic.fence", lanes)
+        e.builder.store(lanes, e.pointer(0), align=1)
         return e.context.get_dummy_value()
 
     return _emitting(types.none(array, index, value), emit)

@@ -16,7 +16,7 @@ RUN = 64  # items summed in float32 before the sum moves to float64
 
 def group_items(sharing: float) -> int:
     """Items that many bags share repay a large table; otherwise it should stay in the cache."""
-    return 4096 if sharing > 2 else 1024
+    return 4096 if sharing > 2 else 768
 
 
 def nearest_items(items: Table, rows: Bags, columns: Bags, worst: bool) -> Table:

@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from treepairs.kernels.cpu.compiler import Array, inline, kernel
-from treepairs.kernels.cpu.dicts import leaf_sum
+from treepairs.kernels.cpu.dicts import RowLeaves, as_rows, category_sum, plus_numbers
 from treepairs.kernels.cpu.lanes import LANES, Lanes, load, maximum, minimum, splat, sqrt, store, where
 from treepairs.kernels.cpu.nearest import RUN
 from treepairs.kernels.cpu.tables import Table, allocate, in_strips, scratch
 from treepairs.kernels.interface import Bags, Codes, Leaves, Terms
+
+_PATTERN_SUMS = 2**16  # vectors that a strip may need
 
 
 class Slots(NamedTuple):
@@ -25,18 +27,20 @@ class Slots(NamedTuple):
     codes: Array
 
 
-def prefers_streaming(rows: Bags, columns: Bags, row_items: int, column_items: int) -> bool:
+def prefers_streaming(row_items: Leaves, column_items: Leaves, rows: Bags, columns: Bags) -> bool:
     small = max(rows.sizes[-1], columns.sizes[-1]) <= RUN
-    return bool(small and len(rows.items) * len(columns.items) < 4 * row_items * column_items)
+    unshared = len(rows.items) * len(columns.items) < 4 * len(row_items) * len(column_items)
+    return bool(small and unshared and len(row_items.patterns[0]) * columns.sizes[-1] <= _PATTERN_SUMS)
 
 
 def nearest_leaves(
     items: tuple[Leaves, Leaves, Codes, Terms], rows: Bags, columns: Bags, worst: bool
 ) -> Table:
     row_leaves, column_leaves, recode, terms = items
+    own, slots = as_rows(row_leaves, recode), columns.derived(_slots, column_leaves)
     out = allocate(len(rows), len(columns))
-    own = row_leaves.numbers, recode[row_leaves.codes], rows.offsets, rows.items
-    _stream(*own, columns.derived(_slots, column_leaves), terms, worst, out.strips, scratch(RUN, LANES))
+    work = scratch(len(own.patterns), int(columns.sizes[-1]), LANES), scratch(RUN, LANES)
+    _stream(own, rows.offsets, rows.items, slots, terms, worst, *work, out.strips)
     return out
 
 
@@ -54,15 +58,15 @@ def _slots(bags: Bags, leaves: Leaves) -> Slots:
 
 @kernel
 def _stream(
-    numbers: Array,
-    codes: Array,
+    rows: RowLeaves,
     offsets: Array,
     items: Array,
     slots: Slots,
     terms: Terms,
     worst: bool,
-    out: Array,
+    by_pattern: Array,
     nearest_to_slot: Array,
+    out: Array,
 ) -> None:
     """Minima are taken before square roots, which keep their order."""
     zero, far = splat(np.float32(0)), splat(np.float32(np.inf))
@@ -70,15 +74,24 @@ def _stream(
         first, depth = slots.offsets[strip], slots.offsets[strip + 1] - slots.offsets[strip]
         sizes = load(slots.sizes, (strip,))
         shares = np.float32(1) / sizes
+        for pattern in range(len(rows.patterns)):
+            for k in range(depth):
+                store(
+                    by_pattern,
+                    (pattern, k),
+                    category_sum(rows.patterns[pattern], slots.codes, first + k, terms),
+                )
         for bag in range(len(offsets) - 1):
             own = items[offsets[bag] : offsets[bag + 1]]
             for k in range(depth):
                 store(nearest_to_slot, (k,), far)
             there, back = zero, zero
             for item in own:
-                nearest = far
+                nearest, numbers, pattern = far, rows.numbers[item], rows.pattern_of[item]
                 for k in range(depth):
-                    total = leaf_sum(numbers, codes, item, slots.numbers, slots.codes, first + k, terms)
+                    total = plus_numbers(
+                        load(by_pattern, (pattern, k)), numbers, slots.numbers, first + k, terms
+                    )
                     nearest = minimum(nearest, total)
                     store(nearest_to_slot, (k,), minimum(load(nearest_to_slot, (k,)), total))
                 there = _fold(there, nearest, terms.norm, worst)

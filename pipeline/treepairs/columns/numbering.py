@@ -1,0 +1,43 @@
+"""Giving equal values one number."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from treepairs.columns.column import Index
+
+
+def number_sequences(offsets: Index, values: NDArray[Any]) -> tuple[Index, Index]:
+    """Number sequences by their bytes. Gives one example of each number, and each sequence's number."""
+    buffers = [
+        None,
+        pa.py_buffer(offsets * values.itemsize),
+        pa.py_buffer(np.ascontiguousarray(values).ravel()),
+    ]
+    encoded = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers).dictionary_encode()
+    numbers = encoded.indices.to_numpy().astype(np.int64)
+    examples = np.empty(len(encoded.dictionary), np.int64)
+    examples[numbers] = np.arange(len(numbers))
+    return examples, numbers
+
+
+def number_rows(matrix: NDArray[Any]) -> tuple[Index, Index]:
+    return number_sequences(np.arange(len(matrix) + 1) * matrix.shape[1], matrix)
+
+
+def ranks(order: Index) -> Index:
+    inverse = np.empty_like(order)
+    inverse[order] = np.arange(len(order))
+    return inverse
+
+
+def compact(numbers: NDArray[Any], count: int) -> tuple[Index, Index]:
+    """Which of `count` values are used, and the numbers among just those."""
+    used = np.zeros(count, bool)
+    used[numbers] = True
+    chosen = np.flatnonzero(used)
+    places = np.empty(count, np.int64)
+    places[chosen] = np.arange(len(chosen))
+    return chosen, places[numbers]
