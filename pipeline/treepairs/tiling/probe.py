@@ -1,5 +1,6 @@
 """Timing a few real tiles of sampled records, to size the tasks and the output."""
 
+import math
 import time
 from typing import NamedTuple
 
@@ -25,14 +26,14 @@ def probe(work: Work, symmetric: bool, radius: float | None, patience: float) ->
     rows, columns = work.rows.prepare(row_numbers, distance), work.columns.prepare(column_numbers, distance)
     row_order, column_order = shuffler.permutation(len(rows)), shuffler.permutation(len(columns))
     distance.tile(rows.take(row_order[:1]), columns.take(column_order[:1]))  # loads the kernels
-    side, before = _FIRST_SIDE, 0.0
+    side, before = _FIRST_SIDE, math.inf
     while True:
         top, left = np.sort(row_order[:side]), np.sort(column_order[:side])
         began = time.perf_counter()
         table = distance.tile(rows.take(top), columns.take(left))
         seconds = time.perf_counter() - began
-        # A slow tile after a quick one may only have met a kernel that had to be compiled.
-        if side >= max(len(rows), len(columns)) or (seconds > patience and before > patience / 8):
+        # Twice the side takes about four times as long. Far less is overhead, and far more is compiling.
+        if side >= max(len(rows), len(columns)) or (seconds > patience and 2 < seconds / before < 8):
             break
         side, before = 2 * side, seconds
     density = 0.0
