@@ -76,3 +76,14 @@ def test_a_killed_run_resumes(corpus_of, tmp_path):
     assert running.returncode == -signal.SIGKILL
     assert "Resuming" in treepairs(line).stderr
     assert neighbours_of(load("result")) == nearest_in(pairwise(records), knn=3)
+
+
+def test_ctrl_c_stops_a_cluster_quietly(corpus_of):
+    line = f"pairs {corpus_of(orders(3000))} --out result --knn 3 --workers 2 --tile 8"
+    with subprocess.Popen(
+        [*TREEPAIRS, *line.split()], stderr=subprocess.PIPE, text=True, process_group=0
+    ) as running:
+        assert "2 workers" in running.stderr.readline()
+        os.killpg(running.pid, signal.SIGINT)
+        said = running.stderr.read()
+    assert (running.returncode, "Traceback" in said, "Stopped" in said) == (1, False, True)

@@ -43,6 +43,7 @@ def test_partitioning_changes_no_bit(seed, declared, corpus_of, result_of):
         [{"a": float("nan")}, {"a": 2**70}, {"a": 1}, {"a": 1.5}],
         [nested(32), nested(31), []],
         [{"a": 1}],
+        [{"a\x85b": 1}, {"a\u2028b": 2}],
     ],
 )
 def test_awkward_records_are_stored_whole(records, corpus_of, result_of):
@@ -183,3 +184,35 @@ def test_a_newer_format_is_refused(corpus_of):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 99}))
     with pytest.raises(InputError, match="format version 99"):
         treepairs.inspect(manifest.parents[1])
+
+
+def test_edits_to_the_fields_file_are_never_lost(tmp_path):
+    source, out = write_lines(tmp_path / "a.jsonl", orders(10)), tmp_path / "corpus"
+    ingest(source, out)
+    (out / "fields.yaml").write_text(edit := "city: {kind: ignore}")
+    assert ingest(source, out)["fields"] == 2
+    for _ in range(2):
+        assert ingest(source, out, fields={"city": {"weight": 2}})["fields"] == 3
+        assert (out / "fields.edited.yaml").read_text() == edit
+        (out / "fields.yaml").write_text(edit)
+
+
+def test_a_path_given_twice_is_refused(corpus_of, tmp_path):
+    (tmp_path / "f.yaml").write_text("city: {kind: string}\ncity: {weight: 2}")
+    with pytest.raises(InputError, match='line 2 repeats "city" of line 1'):
+        corpus_of(orders(3), fields=tmp_path / "f.yaml")
+
+
+def test_a_lost_partition_is_written_again(corpus_of, result_of, tmp_path):
+    next((out := corpus_of(orders(10))).glob("partitions/*")).unlink()
+    ingest(tmp_path / "corpus.jsonl", out)
+    assert len(result_of(out).ids) == 10
+
+
+def test_large_ids_beside_fractions_stay_apart(corpus_of, result_of):
+    ids = [2**53, 2**53 + 1, 1.5]
+    assert result_of(corpus_of([{"id": each} for each in ids])).ids.tolist() == list(map(str, ids))
+
+
+def test_a_wildcard_passes_over_the_id():
+    assert pairwise([{"id": 1, "a": 1}, {"id": 2, "a": 5}], fields={"*": {"kind": "category"}})[0, 1] == 1

@@ -151,6 +151,7 @@ def test_bags_beyond_the_memory_are_refused_by_record(corpus_of, tmp_path):
         ({"workers": 0}, "at least 1"),
         ({"workers": 2, "scheduler": "x"}, "one of"),
         ({"memory_limit": "much"}, "such as 2GB"),
+        ({"memory_limit": "100MB"}, "needs at least"),
         ({"against": "nowhere"}, "not a corpus"),
     ],
 )
@@ -166,3 +167,16 @@ def test_any_path_may_be_a_url(tmp_path, output):
     ingest(f"{root}/*.jsonl", f"{root}/corpus")
     pairs(f"{root}/corpus", f"{root}/result", **output)
     assert_holds(load(f"{root}/result"), pairwise(RECORDS), output)
+
+
+def test_neither_side_s_roles_enter_the_distance(corpus_of, result_of):
+    records = [{"name": f"n{x}", "x": x, "class": x % 2} for x in range(5)]
+    queries = corpus_of(records, "queries", id="name", label="class")
+    assert not result_of(queries, against=corpus_of(records)).to_numpy().diagonal().any()
+
+
+def test_a_query_that_does_not_fit_the_reference_is_refused_first(corpus_of, tmp_path):
+    queries = corpus_of([{"x": x} for x in [*range(3000), "n/a"]], "queries")
+    with pytest.raises(InputError, match=r"""(?s)line 3001: "x" holds "n/a".*the reference's"""):
+        pairs(queries, tmp_path / "result", against=corpus_of([{"x": x} for x in range(5)]), tile=8)
+    assert not (tmp_path / "result").exists()

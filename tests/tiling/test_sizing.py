@@ -15,9 +15,10 @@ def test_tasks_cover_every_pair_once(grid, side):
 
 
 @pytest.mark.parametrize("bag", ["chamfer", "partial"])
-def test_memory_stays_within_its_projection_beside_a_huge_bag(corpus_of, tmp_path, bag):
+@pytest.mark.parametrize("item", [lambda x: x, lambda x: {"x": x, "b": [x]}], ids=["flat", "nested"])
+def test_memory_stays_within_its_projection_beside_a_huge_bag(corpus_of, tmp_path, bag, item):
     random = np.random.default_rng(0)
-    records = [{"a": [{"x": x, "b": [x]} for x in random.normal(size=n)]} for n in [5] * 1000 + [20000]]
+    records = [{"a": [item(x) for x in random.normal(size=n)]} for n in [3] * 1000 + [20000]]
     command = ["pairs", corpus_of(records), "--out", tmp_path / "result", "--knn", "3", "--bag", bag]
     options = ["--memory-limit", "900MB", "--workers", "1", "--json"]
     summary = json.loads(subprocess.check_output([sys.executable, "-m", "treepairs", *command, *options]))

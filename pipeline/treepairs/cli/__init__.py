@@ -28,4 +28,6 @@ def main() -> None:
         app(prog_name="treepairs")
     except (InputError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError | PermissionError | NotADirectoryError) else 1)
+        sys.exit(
+            2 if isinstance(error, InputError | PermissionError | NotADirectoryError | FileExistsError) else 1
+        )

@@ -40,7 +40,9 @@ def spell(path: Path) -> str:
 def _spell_step(step: Step) -> str:
     if isinstance(step, Mark):
         return step.value
-    return "." + (step if _PLAIN_KEY.fullmatch(step) else json.dumps(step, ensure_ascii=False))
+    return "." + (
+        step if _PLAIN_KEY.fullmatch(step) else json.dumps(step, ensure_ascii=not step.isprintable())
+    )
 
 
 def parse(text: str) -> Path:

@@ -33,9 +33,11 @@ def lift(records: Sequence[Any], paths: Mapping[str, Path]) -> tuple[list[Any], 
     return remaining, values
 
 
-def role_array(values: list[Any]) -> pa.Array:
+def role_array(role: str, values: list[Any]) -> pa.Array:
     """Numbers and booleans keep their type; anything else, or a mixture, is text."""
     common = common_type(map(_arrow_type, values))
+    if role == "id" and common == pa.float64():  # as floats, two large whole numbers could become one
+        common = TEXT
     if common == TEXT:
         values = [None if value is None else token(value) for value in values]
     elif common == pa.float64():

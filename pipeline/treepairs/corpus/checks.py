@@ -37,7 +37,8 @@ def _check_bucket(bucket: int, buckets: int, records: Records) -> None:
         rows.append(start + chosen)
     _, codes = scalars.distinct(pa.concat_arrays(ids))
     # Codes count up in order of first sight, so the first repeat is where they stop doing so.
-    for second in np.flatnonzero(codes != np.arange(len(codes)))[:1]:
+    if (repeats := codes != np.arange(len(codes))).any():
+        second = repeats.argmax()
         first_name, second_name = map(records.name, np.concatenate(rows)[[codes[second], second]].tolist())
         raise InputError(f"{first_name} and {second_name} have the same id.\n{_ADVICE}")
 

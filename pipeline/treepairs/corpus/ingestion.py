@@ -11,11 +11,21 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
 
 from treepairs.columns.paths import parse, spell
 from treepairs.columns.roles import common_type, role_paths
 from treepairs.corpus import checks, notes
-from treepairs.corpus.manifest import FIELDS, PARTITIONS, QUARANTINE, SUMMARIES, CorpusManifest, Recipe, Role
+from treepairs.corpus.manifest import (
+    EDITED_FIELDS,
+    FIELDS,
+    PARTITIONS,
+    QUARANTINE,
+    SUMMARIES,
+    CorpusManifest,
+    Recipe,
+    Role,
+)
 from treepairs.corpus.overrides import FieldsArgument, read_overrides
 from treepairs.corpus.store import Corpus, write_summary
 from treepairs.corpus.writing import Ingest, Written, write_piece, write_rejects
@@ -75,9 +85,9 @@ def ingest(
     job = Ingest(
         root, f"{generation:06}-{uuid.uuid4().hex[:8]}", reading, role_paths(named), on_error != "fail"
     )
-    kept = None if rebuild else old
+    kept = old if old and not rebuild and Corpus(root, old).is_whole else None
     with Pool(workers, scheduler, client) as pool:
-        if kept and kept.overrides == overrides.spelled() and (root / FIELDS).exists():
+        if kept and _fields_stand(root, kept, overrides):
             log.info("%s is up to date.", root)
             corpus = Corpus(root, kept)
             inferred = corpus.infer(pool)
@@ -85,7 +95,7 @@ def ingest(
             with _all_or_nothing(job):
                 manifest = kept or _write_partitions(job, recipe, pool)
                 corpus = Corpus(root, replace(manifest, generation=generation, overrides=overrides.spelled()))
-                inferred = _publish(corpus, overrides, pool)
+                inferred = _publish(corpus, overrides, pool, old)
             _remove_unused(corpus)
         return _summary(corpus, inferred) | {"workers": pool.slots, "seconds": time.monotonic() - began}
 
@@ -116,6 +126,9 @@ def _all_or_nothing(job: Ingest) -> Iterator[None]:
     try:
         yield
     except BaseException:
+        published = CorpusManifest.latest(job.out)
+        if published and job.run in published.summary:
+            raise
         for folder in (job.out / name for name in _FOLDERS):
             for name in folder.names():
                 if name.startswith(job.run):
@@ -179,15 +192,29 @@ def _written_pieces(pieces: list[Piece], job: Ingest, pool: Pool) -> Iterator[tu
             yield piece, written
 
 
-def _publish(corpus: Corpus, overrides: Overrides, pool: Pool) -> Inferred:
+def _publish(corpus: Corpus, overrides: Overrides, pool: Pool, old: CorpusManifest | None) -> Inferred:
     checks.check_ids(corpus.records, pool)
     inferred = corpus.infer(pool, overrides)
     if overrides.entries or _spans_all_floats(inferred):
         checks.check_fit(corpus.records, inferred.schema, pool)
-    (corpus.root / FIELDS).write(render(inferred.schema).encode())
-    if not corpus.manifest.publish(corpus.root):
-        raise InputError(f"Another ingest finished {corpus.root} first, so this one has been dropped.")
+    root, text = corpus.root, render(inferred.schema).encode()
+    if not replace(corpus.manifest, fields_digest=xxh3_64_hexdigest(text)).publish(root):
+        raise InputError(f"Another ingest finished {root} first, so this one has been dropped.")
+    if old and _is_edited(root, old):
+        (root / EDITED_FIELDS).write((root / FIELDS).read())
+        log.warning("%s had been edited, and is replaced. The edits are in %s.", root / FIELDS, EDITED_FIELDS)
+    (root / FIELDS).write(text)
     return inferred
+
+
+def _is_edited(root: Place, manifest: CorpusManifest) -> bool:
+    return (root / FIELDS).exists() and xxh3_64_hexdigest((root / FIELDS).read()) != manifest.fields_digest
+
+
+def _fields_stand(root: Place, manifest: CorpusManifest, overrides: Overrides) -> bool:
+    """Edits stay in force, unless --fields is given."""
+    overruled = overrides.entries and _is_edited(root, manifest)
+    return manifest.overrides == overrides.spelled() and (root / FIELDS).exists() and not overruled
 
 
 def _spans_all_floats(inferred: Inferred) -> bool:

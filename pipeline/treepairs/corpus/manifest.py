@@ -8,6 +8,7 @@ from treepairs.runtime.manifests import Manifest
 from treepairs.sources.files import SourceFile
 
 FIELDS = "fields.yaml"
+EDITED_FIELDS = "fields.edited.yaml"
 PARTITIONS = "partitions"
 SUMMARIES = "summaries"
 QUARANTINE = "quarantine"
@@ -46,3 +47,4 @@ class CorpusManifest(Manifest, frozen=True, kw_only=True, tag="treepairs-corpus"
     summary: str
     overrides: dict[str, dict[str, Any]]
     quarantined: dict[str, int]  # records set aside, by file
+    fields_digest: str = ""  # of the fields file as it was written, to tell whether it has been edited

@@ -27,13 +27,15 @@ def warnings(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:
     if count := sum(manifest.quarantined.values()):
         yield f"Set aside {plural(count, 'record')}; the corpus's quarantine folder gives the reasons."
     labelled = manifest.roles["label"].count if "label" in manifest.roles else 0
+    yield from absent_fields(inferred)
     for field in inferred.schema.walk():
-        if field.note == ABSENT:
-            yield f'"{spell(field.path)}" {ABSENT}.'
-        elif not (isinstance(field, Ignore) or field.children) and rules.copies_label(
-            inferred.summaries[field.path], labelled
-        ):
+        compared = not (isinstance(field, Ignore) or field.children)
+        if compared and rules.copies_label(inferred.summaries[field.path], labelled):
             line = override_line(field.path, "ignore")
             yield f'"{spell(field.path)}" gives the label away. To leave it out, give --fields:  {line}'
     if compares_nothing(inferred.schema):
         yield "No field is left to compare, so every distance will be 0."
+
+
+def absent_fields(inferred: Inferred) -> list[str]:
+    return [f'"{spell(field.path)}" {ABSENT}.' for field in inferred.schema.walk() if field.note == ABSENT]

@@ -21,6 +21,7 @@ from treepairs.schema.summarising import summarise
 from treepairs.schema.summary import Summary
 
 _SAMPLED_PLACES = 8
+_DWARFING = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +88,14 @@ class Records:
         return place if record.get("id") is None else f"{place} (id {record['id']})"
 
     def sample_rows(self, count: int, seed: int) -> Index:
-        """Seeded, and from a few partitions spread over the corpus, since files are often sorted."""
+        """Seeded, and from a few partitions spread over the corpus, since files are often sorted.
+
+        A record that dwarfs the others is left out: no run compares it with itself, and a sample might.
+        """
         places = np.unique(np.linspace(0, len(self.partitions) - 1, _SAMPLED_PLACES).round().astype(int))
         pool = spans(self.starts[places], np.diff(self.starts)[places])
+        items, row = self.heaviest()
+        pool = pool[pool != row] if items > _DWARFING * self.items_per_row and len(pool) > 1 else pool
         return np.sort(np.random.default_rng(seed).choice(pool, min(count, len(pool)), replace=False))
 
     @property

@@ -8,7 +8,7 @@ from functools import cached_property
 import msgspec
 
 from treepairs.columns.paths import Path, parse
-from treepairs.corpus.manifest import FIELDS, CorpusManifest
+from treepairs.corpus.manifest import FIELDS, PARTITIONS, CorpusManifest
 from treepairs.corpus.overrides import read_overrides
 from treepairs.corpus.records import Records
 from treepairs.errors import InputError
@@ -40,6 +40,16 @@ class Corpus:
     def fingerprints(self) -> list[str]:
         return [partition.fingerprint for partition in self.records.partitions]
 
+    @property
+    def role_paths(self) -> dict[str, Path]:
+        return {name: parse(role.path) for name, role in self.manifest.roles.items()}
+
+    @property
+    def is_whole(self) -> bool:
+        sizes = (self.root / PARTITIONS).sizes()
+        whole = (sizes.get(p.file.removeprefix(f"{PARTITIONS}/")) == p.size for p in self.records.partitions)
+        return all(whole) and (self.root / self.manifest.summary).exists()
+
     @cached_property
     def summary(self) -> Summary:
         place = self.root / self.manifest.summary
@@ -59,8 +69,7 @@ class Corpus:
                 merged = summaries.merge([merged, part])
             return merged
 
-        roles = {name: parse(role.path) for name, role in self.manifest.roles.items()}
-        return infer(summarise, overrides or read_overrides((self.root / FIELDS).url), roles)
+        return infer(summarise, overrides or read_overrides((self.root / FIELDS).url), self.role_paths)
 
 
 def write_summary(place: Place, summary: Summary) -> None:

@@ -88,7 +88,7 @@ def _write_batch(batch: Batch, name: str, ingest: Ingest, written: Written) -> N
         for half, rows in enumerate(np.array_split(np.arange(column.size), 2)):
             _write_batch(batch.only(rows.tolist()), f"{name}{half}", ingest, written)
     elif column.size:
-        arrays = {role: role_array(values) for role, values in roles.items()}
+        arrays = {role: role_array(role, values) for role, values in roles.items()}
         for role, array in arrays.items():
             written.role_counts[role, array.type] += len(array) - array.null_count
         written.summary = merge([written.summary, summarise(column, arrays.get("label"))])

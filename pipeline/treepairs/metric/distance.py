@@ -77,7 +77,7 @@ class Distance:
         except MisfitError as misfit:
             raise InputError(
                 f'{name(misfit.slot)}: "{spell(misfit.path)}" {misfit.cause}.\n'
-                "Fix the record, or change that path's settings in the fields file."
+                "Fix the record, or change that path in the fields file (with --against, the reference's)."
             ) from None
 
     def tile(self, rows: Block, columns: Block) -> Table:

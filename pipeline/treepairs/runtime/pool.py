@@ -32,6 +32,9 @@ _LOCAL_CLUSTER = {
     "distributed.admin.tick.limit": "1h",
 }
 
+# A terminal sends Ctrl-C to the workers too, but it is the client that shuts them down.
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+
 
 @dataclass(eq=False)
 class _Done:
@@ -147,7 +150,7 @@ class Pool:
 def _parse_memory(limit: int | str) -> int:
     from dask.utils import parse_bytes
 
-    with suppress(ValueError):
+    with suppress(ValueError, OverflowError):
         if (parsed := parse_bytes(limit)) > 0:
             return parsed
     raise InputError(f'--memory-limit takes a size such as 2GB, not "{limit}".')
@@ -199,6 +202,7 @@ def _start_local(workers: int, memory: int, closing: ExitStack) -> Client:
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
+            preload=[_IGNORE_CTRL_C],
             silence_logs=logging.CRITICAL,
         )
     finally:

@@ -25,6 +25,8 @@ class Place:
 
     @classmethod
     def at(cls, url: Url) -> "Place":
+        if "::" in os.fspath(url) and "://" not in os.fspath(url):
+            raise InputError(f'Cannot open {url}: "::" joins URLs, and cannot be part of a name.')
         try:
             fs, path = fsspec.url_to_fs(os.fspath(url))
         except (ValueError, ImportError) as error:

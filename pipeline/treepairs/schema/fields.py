@@ -153,6 +153,12 @@ def with_bag_distance(schema: Field, distance: str | None) -> Field:
     return replace(schema, distance=distance) if isinstance(schema, Bag) else schema
 
 
+def ignoring(schema: Field, paths: Collection[Path]) -> Field:
+    if schema.path in paths:
+        return Ignore(path=schema.path)
+    return replace(schema, children=tuple(ignoring(child, paths) for child in schema.children))
+
+
 def flatten(schema: Field, weighted: bool = False) -> dict[str, dict[str, Any]]:
     """The schema as a complete fields file: every path, with every setting."""
     names = ("kind", *schema.settings, *(["weight"] if weighted and not isinstance(schema, Ignore) else []))

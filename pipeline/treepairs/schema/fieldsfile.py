@@ -101,10 +101,23 @@ class Overrides:
             raise self.error(path, f"has {name}: {value}, but {name} must be {in_words}.") from None
 
 
-def parse_yaml(data: bytes, source: str) -> Any:
+class _Loader(yaml.BaseLoader):
     """Scalars stay text until their type is known, so that `no` can be a key and 1e-3 a number."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping, lines = super().construct_mapping(node, deep), dict[str, int]()
+        for key, _ in node.value:
+            if key.value in lines:
+                raise yaml.YAMLError(
+                    f'line {key.start_mark.line + 1} repeats "{key.value}" of line {lines[key.value]}.'
+                )
+            lines[key.value] = key.start_mark.line + 1
+        return mapping
+
+
+def parse_yaml(data: bytes, source: str) -> Any:
     try:
-        return yaml.load(data, yaml.BaseLoader)
+        return yaml.load(data, _Loader)
     except yaml.YAMLError as error:
         raise InputError(f"{source} is not valid YAML: {error}") from None
 

@@ -67,7 +67,7 @@ class _Builder:
         settings = self.overrides.at(path)
         self.summaries[path] = values = summary or Summary()
         if role := self.roles.get(path):
-            if settings.get("kind", "ignore") != "ignore":
+            if self.overrides.entries.get(path, {}).get("kind", "ignore") != "ignore":
                 raise self.overrides.error(path, f"is the {role}, which never enters the distance.")
             return Ignore(path=path, note=f"the {role}")
         choice = rules.choose(path, values, self.drop_row_keys)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from treepairs.columns.paths import Mark, Path
 from treepairs.columns.shredding import keys_are_data
-from treepairs.schema.statistics import LABELS_KEPT, Sample
+from treepairs.schema.statistics import LABELS_KEPT, SAMPLE_SIZE, Sample
 from treepairs.schema.summary import Scalars, Summary
 
 NEVER_SET = "never has a value"
@@ -89,7 +89,9 @@ def _scalar_kind(path: Path, summary: Summary) -> Choice:
 
 def _are_numerals(strings: Scalars) -> bool:
     all_convert = strings.numbers.count == strings.sample.count
-    return all_convert and not strings.codes and not _spells_a_number_twice(strings.sample)
+    # Where the sample is not all values, it is enough that the spellings could clash, as 1.2 and 3.40 do.
+    uneven = len(dict(strings.decimals)) < len(strings.decimals) and len(strings.sample.seen) == SAMPLE_SIZE
+    return all_convert and not (strings.codes or uneven or _spells_a_number_twice(strings.sample))
 
 
 def _spells_a_number_twice(sample: Sample) -> bool:

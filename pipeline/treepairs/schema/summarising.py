@@ -64,18 +64,26 @@ def _scalars(values: pa.Array, labels: Index, are_strings: bool) -> Scalars:
     numbers = scalars.numbers(unique)
     numeric = ~np.isnan(numbers)
     hashes = digests.of_numbers(numbers)
-    dates, are_codes = Moments(), False
+    dates, are_codes, decimals = Moments(), False, frozenset[tuple[int, int]]()
     if are_strings:
         hashes[~numeric] = digests.of_texts(unique.filter(~numeric))
         dates = _moments(np.where(numeric, np.nan, scalars.seconds(unique))[codes])
         are_codes = bool(pc.any(pc.match_substring_regex(unique.filter(numeric), _CODE)).as_py())
+        decimals = _decimals(unique.filter(numeric))
     return Scalars(
         _sample(unique, hashes, codes, labels),
         _moments(numbers[codes]),
         dates,
         bool((numbers[numeric] % 1).any()),
         are_codes,
+        decimals,
     )
+
+
+def _decimals(numerals: pa.Array) -> frozenset[tuple[int, int]]:
+    parts = pc.extract_regex(numerals, r"(?P<written>\.(?P<needed>\d*?)0*)?$")
+    needed, written = (pc.binary_length(parts.field(name)).to_pylist() for name in ("needed", "written"))
+    return frozenset(zip(needed, written, strict=True))
 
 
 def _keys(entries: Lists) -> Sample:

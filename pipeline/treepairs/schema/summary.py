@@ -26,6 +26,9 @@ class Scalars(Struct, frozen=True, omit_defaults=True):
     dates: Moments = Moments()  # of those that spell a time, in seconds
     fractional: bool = False
     codes: bool = False  # some digit string would lose something as a number, as "007" would
+    decimals: frozenset[tuple[int, int]] = (
+        frozenset()
+    )  # places that digit strings need, and have with the point
 
     @classmethod
     def merged(cls, parts: Sequence[Scalars]) -> Scalars:
@@ -38,6 +41,7 @@ class Scalars(Struct, frozen=True, omit_defaults=True):
             Moments.merged(part.dates for part in parts),
             any(part.fractional for part in parts),
             any(part.codes for part in parts),
+            frozenset().union(*(part.decimals for part in parts)),
         )
 
 

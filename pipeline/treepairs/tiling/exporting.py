@@ -97,7 +97,7 @@ def _write_csv(stored: Stored, place: Place) -> None:
 def _cells(values: pa.Array) -> list[str]:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     if pa.types.is_large_string(values.type):
-        values = pc.replace_substring_regex(values, r"^(\s*[=+\-@]|[\t\r])", r"'\1", max_replacements=1)
+        values = pc.replace_substring_regex(values, r"^(\s*[=+\-@]|[\t\r'])", r"'\1", max_replacements=1)
     return values.cast(pa.large_string()).to_pylist()
 
 

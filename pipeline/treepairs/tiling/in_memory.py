@@ -8,10 +8,12 @@ import numpy as np
 from treepairs.columns.column import Column
 from treepairs.columns.roles import lift, role_paths
 from treepairs.columns.shredding import shred
+from treepairs.corpus.notes import absent_fields
 from treepairs.corpus.overrides import FieldsArgument, read_overrides
 from treepairs.errors import InputError
 from treepairs.kernels.interface import Matrix
 from treepairs.metric.distance import Block, Distance
+from treepairs.runtime.progress import log
 from treepairs.schema.fields import with_bag_distance
 from treepairs.schema.inference import infer
 from treepairs.schema.summarising import summarise
@@ -40,6 +42,8 @@ def pairwise(
     inferred = infer(
         lambda as_dicts: summarise(columns, None, as_dicts), read_overrides(fields), role_paths({})
     )
+    for warning in absent_fields(inferred):
+        log.warning("%s", warning)
     distance = Distance(with_bag_distance(inferred.schema, bag))
     row_blocks = _blocks(distance, rows, "records")
     column_blocks = row_blocks if others is None else _blocks(distance, columns, "others")
@@ -54,7 +58,11 @@ def pairwise(
 
 
 def _column(records: Iterable[Any], name: str) -> Column:
-    if isinstance(records, str | bytes | Mapping) or hasattr(records, "columns"):
+    if (
+        isinstance(records, str | bytes | Mapping)
+        or hasattr(records, "columns")
+        or not isinstance(records, Iterable)
+    ):
         raise InputError(f"{name} must be a list of records, not a {type(records).__name__}.")
     column, faults = shred(lift(list(records), role_paths({}))[0])
     if faults:

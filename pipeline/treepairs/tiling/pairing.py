@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import time
 from dataclasses import replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
+from treepairs.corpus.checks import check_fit
 from treepairs.corpus.store import Corpus
 from treepairs.errors import InputError, require_choice
 from treepairs.kernels import choose_device
@@ -16,7 +17,7 @@ from treepairs.runtime.manifests import require_own_folder
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log, progress
 from treepairs.runtime.storage import Place, Url
-from treepairs.schema.fields import BAG_DISTANCES, flatten, with_bag_distance
+from treepairs.schema.fields import BAG_DISTANCES, flatten, ignoring, with_bag_distance
 from treepairs.tiling import sizing, tables
 from treepairs.tiling.checkpoints import Checkpoints
 from treepairs.tiling.edges import Selection
@@ -64,10 +65,13 @@ def pairs(
         rows = Side(own, own.infer(pool))
         columns = Side(reference, reference.infer(pool)) if reference else rows
         warn_of_new_fields(rows, columns)
-        schema = with_bag_distance(columns.inferred.schema, bag)
-        selection = knn and int(knn), None if radius is None else float(radius)
+        schema = ignoring(with_bag_distance(columns.inferred.schema, bag), own.role_paths.values())
         request = Request(
-            own.fingerprints, reference.fingerprints if reference else None, flatten(schema), *selection
+            partitions=own.fingerprints,
+            against=reference.fingerprints if reference else None,
+            fields=flatten(schema),
+            knn=None if knn is None else int(knn),
+            radius=None if radius is None else float(radius),
         )
         if not rebuild and published and published.plan.request == request:
             if not (fault := damage(root, published)):
@@ -78,7 +82,7 @@ def pairs(
                 }
             log.warning("%s is damaged (%s), and is being built anew.", root, fault)
         generation = Generation(root, published.generation + 1 if published else 1, request)
-        if not rebuild:
+        if not (rebuild or dry_run):
             generation.refuse_if_changed(published)
         run = _Run(generation, plan_work(rows, columns, schema, device, pool.memory, tile), pool, dry_run)
         summary = run.estimate() if dry_run else run.complete()
@@ -95,7 +99,7 @@ def check_options(
     for name, value in (("knn", knn), ("tile", tile)):
         if value is not None and (not isinstance(value, Integral) or value < 1):
             raise InputError(f"--{name} must be a whole number, at least 1, not {value}.")
-    if radius is not None and not 0 <= radius < math.inf:
+    if radius is not None and not (isinstance(radius, Real) and 0 <= radius < math.inf):
         raise InputError(f"--radius must be a finite number, at least 0, not {radius}.")
 
 
@@ -142,9 +146,12 @@ class _Run:
     def complete(self) -> dict[str, Any]:
         if self.refusal:
             raise InputError(self.refusal)
+        pool, grid, store = self.pool, self.plan.grid, self.store()
+        pool.start()
+        if not grid.symmetric and not self.done.any():
+            check_fit(self.work.rows, self.work.schema, pool)
         if self.generation.begin(self.plan) != self.plan:
             raise InputError(f"Another run has just begun {self.generation.root}. Let it finish.")
-        pool, grid, store = self.pool, self.plan.grid, self.store()
         side = sizing.task_side(
             grid, self.work.budget, self.probe.rate, pool.slots, self.probe.density, self.plan.request.knn
         )
@@ -155,7 +162,6 @@ class _Run:
             log.info(
                 "Resuming with %s of %s pairs left.", *map(units.quantity, (self.pairs_left, grid.pairs))
             )
-        pool.start()
         pool.at_exit(forget_blocks)
         log.info("Computing on %s (%s).", units.plural(pool.slots, "worker"), work.device)
         began = time.monotonic()

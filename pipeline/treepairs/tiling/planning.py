@@ -31,6 +31,11 @@ class Side:
 
 
 def plan_work(rows: Side, columns: Side, schema: Field, device: str, memory: int, tile: int | None) -> Work:
+    if memory < sizing.LEAST_BYTES:
+        raise InputError(
+            f"A worker needs at least {units.size(sizing.LEAST_BYTES)}, and has {units.size(memory)}.\n"
+            "Give a higher --memory-limit or fewer --workers."
+        )
     own, others = rows.largest_bags(), columns.largest_bags()
     pairs = {path: (a, b if rows is columns else own.get(path, (1,))[0]) for path, (a, b) in others.items()}
     products = {path: a * b for path, (a, b) in pairs.items()}
@@ -63,7 +68,8 @@ def warn_of_new_fields(rows: Side, columns: Side) -> None:
     known = {field.path: field for field in columns.inferred.schema.walk()}
     for field in rows.inferred.schema.walk():
         parent = known.get(field.path[:-1])
-        if parent and parent.kind == "dict" and field.path not in known and not isinstance(field, Ignore):
+        is_new = field.path not in known and isinstance(field.path[-1], str)
+        if is_new and parent and parent.kind == "dict" and not isinstance(field, Ignore):
             log.warning('"%s" is not a field of the reference, and is left out.', spell(field.path))
 
 

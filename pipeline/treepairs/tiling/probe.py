@@ -19,6 +19,8 @@ class Probe(NamedTuple):
 
 def probe(work: Work, symmetric: bool, radius: float | None, patience: float) -> Probe:
     """Tiles grow until one takes `patience` seconds, since larger ones share more."""
+    if symmetric and len(work.rows) == 1:
+        return Probe(1, 0)
     distance, count = work.distance(), min(work.budget.block_rows, _SAMPLE if patience < 1 else 4 * _SAMPLE)
     kernels, shuffler = distance.kernels, np.random.default_rng(0)
     row_numbers = work.rows.sample_rows(count, seed=0)

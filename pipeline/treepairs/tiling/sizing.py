@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from treepairs.tiling.grid import Grid, floor_power_of_two
 
 PROCESS_BYTES = 400 * 10**6  # Python, Arrow, Numba and Dask before any work
+LEAST_BYTES = 450 * 10**6
 AMPLE_BYTES = 1700 * 10**6  # larger tables and blocks than fit in this are no faster
 
 # Per item of `Column.item_counts`, and per neighbour.
