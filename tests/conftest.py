@@ -1,19 +1,20 @@
+import os
+
 import pytest
 
 import treepairs
-from tests.support import write_lines
+from tests.support import cluster_of, write_lines
+from treepairs.runtime import gpus
+
+# Without a GPU, the CUDA kernels run in Triton's interpreter.
+if not gpus.find_gpus().number:
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 @pytest.fixture(scope="session")
 def client():
-    """Two worker processes, on loopback."""
-    from distributed import Client, LocalCluster
-
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "2GB"}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        Client(cluster, set_as_default=False) as connected,
-    ):
+    """Two workers that see no GPU."""
+    with cluster_of(2, env={"CUDA_VISIBLE_DEVICES": ""}) as connected:
         yield connected
 
 

@@ -1,18 +1,37 @@
 """Helpers that several test files share."""
 
+import itertools
 import json
+from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from treepairs import pairs
 from treepairs.columns.shredding import shred
 from treepairs.schema.fieldsfile import Overrides
 from treepairs.schema.inference import infer
 from treepairs.schema.summarising import summarise
+from treepairs.tiling import sizing, tiles
 
 SHARED = Path(__file__).parents[2] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="needs the public data beside the checkout")
+needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
+
+
+@contextmanager
+def cluster_of(workers, **options):
+    """Worker processes, on loopback."""
+    from distributed import Client, LocalCluster
+
+    options |= {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "4GB"}
+    with (
+        LocalCluster(n_workers=workers, threads_per_worker=1, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
 
 
 def conformance_cases():
@@ -90,3 +109,26 @@ def neighbours_of(result):
         (rows[each["id"]], columns[each["neighbor_id"]], each["rank"], each["distance"])
         for each in result.to_table().to_pylist()
     ]
+
+
+def assert_holds(result, matrix, output, within_one_corpus=True):
+    if output:
+        assert neighbours_of(result) == nearest_in(matrix, **output, within_one_corpus=within_one_corpus)
+    else:
+        np.testing.assert_array_equal(result.to_numpy(), matrix)
+
+
+def interrupt(monkeypatch, corpus, out, after, **options):
+    """Run pairs, and stop it at a tile."""
+    usual, calls = tiles.Work.patches, itertools.count()
+
+    def stopping(*arguments):
+        if next(calls) == after:
+            raise KeyboardInterrupt
+        return usual(*arguments)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(tiles.Work, "patches", stopping)
+        patched.setattr(sizing, "task_side", lambda grid, *_: grid.cell)
+        with pytest.raises(KeyboardInterrupt):
+            pairs(corpus, out, **options)

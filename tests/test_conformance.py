@@ -1,7 +1,16 @@
 import pytest
 
 import treepairs
-from tests.support import assert_close, conformance_cases, needs_shared, reference_matrix
+from tests.support import (
+    assert_close,
+    conformance_cases,
+    needs_shared,
+    needs_triton,
+    reference_matrix,
+    schema_of,
+    tile,
+)
+from treepairs.metric.distance import Distance
 
 pytestmark = [needs_shared, pytest.mark.parametrize("case", conformance_cases())]
 
@@ -12,6 +21,12 @@ def test_reference(case):
 
 def test_in_memory(case):
     assert_close(treepairs.pairwise(case["records"], fields=case["fields"]), case["expected"])
+
+
+@needs_triton
+def test_cuda_kernels(case):
+    distance = Distance(schema_of(case["records"], case["fields"]), "cuda")
+    assert_close(tile(distance, case["records"]), case["expected"])
 
 
 def test_through_ingest_and_pairs(case, corpus_of, result_of):

@@ -1,4 +1,4 @@
-"""The error that a user can put right."""
+"""The errors that need no traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class InputError(ValueError):
     """Bad input or usage. The message names the place, the cause and the way out."""
+
+
+class DeviceError(RuntimeError):
+    """A GPU cannot be trusted with the run."""
 
 
 def did_you_mean(name: str, valid: Iterable[str]) -> str:

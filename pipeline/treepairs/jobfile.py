@@ -10,7 +10,7 @@ import msgspec
 
 from treepairs.corpus import ingestion
 from treepairs.errors import InputError, did_you_mean
-from treepairs.kernels import choose_device
+from treepairs.runtime.gpus import check_device
 from treepairs.runtime.storage import Place, Url
 from treepairs.schema.fieldsfile import parse_yaml
 from treepairs.tiling import exporting, pairing
@@ -65,7 +65,7 @@ def run(
     if workers is not None or scheduler or client:
         shared |= {"workers": workers, "scheduler": scheduler, "client": client}
     shared |= {name: value for name, value in (("device", device), ("memory_limit", memory_limit)) if value}
-    choose_device(shared.get("device", "auto"))
+    check_device(shared.get("device", "auto"))
     summaries = []
     for name, arguments in steps:
         call = _COMMANDS[name].call

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -80,9 +81,9 @@ def test_a_killed_run_resumes(corpus_of, tmp_path):
 
 def test_ctrl_c_stops_a_cluster_quietly(corpus_of):
     line = f"pairs {corpus_of(orders(3000))} --out result --knn 3 --workers 2 --tile 8"
-    with subprocess.Popen(
-        [*TREEPAIRS, *line.split()], stderr=subprocess.PIPE, text=True, process_group=0
-    ) as running:
+    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job is born deaf to it
+    options = {"stderr": subprocess.PIPE, "text": True, "process_group": 0, "preexec_fn": hear_ctrl_c}
+    with subprocess.Popen([*TREEPAIRS, *line.split(), "--device", "cpu"], **options) as running:
         assert "2 workers" in running.stderr.readline()
         os.killpg(running.pid, signal.SIGINT)
         said = running.stderr.read()

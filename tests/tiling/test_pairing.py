@@ -1,13 +1,12 @@
-import itertools
 import uuid
 
 import numpy as np
 import pytest
 
-from tests.support import nearest_in, neighbours_of, orders, write_lines
+from tests.support import assert_holds, interrupt, orders, write_lines
 from treepairs import InputError, ingest, load, pairs, pairwise
 from treepairs.runtime.storage import Place
-from treepairs.tiling import sizing, tiles
+from treepairs.tiling import sizing
 
 RECORDS = orders(150)
 OUTPUTS = [{}, {"knn": 4}, {"radius": 1.1}]
@@ -22,29 +21,6 @@ def corpus(corpus_of, small_pieces):
 def small_tasks(monkeypatch):
     monkeypatch.setattr(sizing, "task_side", lambda grid, *_: grid.cell)
     monkeypatch.setattr(sizing, "band_rows", lambda grid, *_: 2 * grid.cell)
-
-
-def assert_holds(result, matrix, output, within_one_corpus=True):
-    if output:
-        assert neighbours_of(result) == nearest_in(matrix, **output, within_one_corpus=within_one_corpus)
-    else:
-        np.testing.assert_array_equal(result.to_numpy(), matrix)
-
-
-def interrupt(monkeypatch, corpus, out, after, **options):
-    """Run pairs, and stop it at a tile."""
-    usual, calls = tiles.Work.tiles, itertools.count()
-
-    def stopping(*arguments):
-        if next(calls) == after:
-            raise KeyboardInterrupt
-        return usual(*arguments)
-
-    with monkeypatch.context() as patched:
-        patched.setattr(tiles.Work, "tiles", stopping)
-        patched.setattr(sizing, "task_side", lambda grid, *_: grid.cell)
-        with pytest.raises(KeyboardInterrupt):
-            pairs(corpus, out, **options)
 
 
 @pytest.mark.parametrize("output", [*OUTPUTS, {"knn": 1000}, {"radius": 0}], ids=str)

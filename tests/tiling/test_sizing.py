@@ -20,6 +20,6 @@ def test_memory_stays_within_its_projection_beside_a_huge_bag(corpus_of, tmp_pat
     random = np.random.default_rng(0)
     records = [{"a": [item(x) for x in random.normal(size=n)]} for n in [3] * 1000 + [20000]]
     command = ["pairs", corpus_of(records), "--out", tmp_path / "result", "--knn", "3", "--bag", bag]
-    options = ["--memory-limit", "900MB", "--workers", "1", "--json"]
+    options = ["--memory-limit", "900MB", "--workers", "1", "--device", "cpu", "--json"]
     summary = json.loads(subprocess.check_output([sys.executable, "-m", "treepairs", *command, *options]))
     assert summary["peak_memory_bytes"] <= summary["projected_memory_bytes"] <= 900e6

@@ -22,7 +22,8 @@ app = typer.Typer(
 Workers = Annotated[
     int | None,
     Option(
-        metavar="N", help="Size of the local cluster; 1 runs in this process. [default: a worker per core]"
+        metavar="N",
+        help="Size of the local cluster; 1 runs in this process. [default: a worker per GPU or core]",
     ),
 ]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Use this Dask cluster instead.")]
@@ -110,7 +111,9 @@ def pairs(
     tile: Annotated[int | None, Option(metavar="N", help="The most records a side in a tile.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only estimate time, memory and output.")] = False,
     rebuild: Annotated[bool, Option("--rebuild", help="Build anew; the old result stays readable.")] = False,
-    device: Annotated[str, Option(metavar=_DEVICES)] = "auto",
+    device: Annotated[
+        str, Option(metavar=_DEVICES, help="auto takes the workers' GPUs if they have any.")
+    ] = "auto",
     memory_limit: MemoryLimit = None,
     workers: Workers = None,
     scheduler: Scheduler = None,

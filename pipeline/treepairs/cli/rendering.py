@@ -15,7 +15,7 @@ def ingest(summary: Summary) -> None:
 
 def pairs(summary: Summary) -> None:
     if summary.get("dry_run"):
-        workers = plural(summary["workers"], "worker")
+        workers = f"{plural(summary['workers'], 'worker')} ({summary['device']})"
         rate = f"{quantity(summary['estimated_pairs_per_second'])} pairs/s on {workers}"
         print(f"pairs   {summary['pairs_left']:,} to compute, of {summary['pairs']:,}")
         print(f"time    about {duration(summary['estimated_seconds'])}, at {rate}")
@@ -24,6 +24,13 @@ def pairs(summary: Summary) -> None:
         return
     computed = f"Computed {quantity(summary['pairs_computed'])} pairs in {duration(summary['seconds'])}."
     print(_result(summary), computed if summary["pairs_computed"] else "Nothing was left to compute.")
+    if left := summary.get("left_to_cpu"):
+        parts = ", ".join(f"{quantity(count)} pairs for {what}" for what, count in left["pairs"].items())
+        print(
+            f"Left to the CPU: {parts}, in {left['share_of_time']:.0%} of the time."
+            if parts
+            else "All ran on the GPU."
+        )
 
 
 def export(summary: Summary) -> None:

@@ -6,6 +6,7 @@ layout that only it knows. Each operation is a function of its inputs, entry by 
 depends on which other rows and columns the table has, not even in its last bit.
 """
 
+from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -21,8 +22,10 @@ Codes = NDArray[np.int32]
 Matrix = NDArray[np.float32]
 Keys = NDArray[np.uint64]  # a distance's float32 bits, then a 32-bit row: sorts by distance, then by row
 Table = Any  # float32 distances, a row for each value of one side and a column for each of the other
+Heaps = Any  # for each row, the smallest keys so far; slicing gives some of the rows
 
 NO_KEY = np.uint64(0x7F800000_FFFFFFFF)  # an infinite distance to no row
+RUN = 64  # items summed in float32 before the sum moves to float64
 
 T = TypeVar("T")
 
@@ -66,6 +69,16 @@ class Terms(NamedTuple):
     norm: int
 
 
+class Counts(NamedTuple):
+    """Bag b has counts[i] of codes[i], for i from offsets[b] to offsets[b + 1], and nulls[b] null items."""
+
+    offsets: Index
+    owners: Index  # b, for each i
+    codes: Codes
+    counts: Matrix
+    nulls: Index
+
+
 @dataclass(frozen=True, eq=False)
 class Bags(Holder):
     """Bag b is items[offsets[b]:offsets[b + 1]], in ascending order and never empty.
@@ -86,9 +99,28 @@ class Bags(Holder):
     def sizes(self) -> Index:
         return np.diff(self.offsets)
 
+    @cached_property
+    def counts(self) -> Counts:
+        owners, known = np.repeat(np.arange(len(self)), self.sizes), self.items != self.null
+        keys, counts = np.unique(owners[known] << 32 | self.items[known], return_counts=True)
+        offsets = np.searchsorted(keys >> 32, np.arange(len(self) + 1))
+        nulls = np.bincount(owners[~known], minlength=len(self))
+        return Counts(offsets, keys >> 32, keys.astype(np.int32), counts.astype(np.float32), nulls)
+
 
 class Kernels(Protocol):
     """`recode[c]` is the column side's code for the row side's code c, or -1 if it has none."""
+
+    OUT_OF_MEMORY: tuple[type[Exception], ...]
+
+    def release(self) -> None:
+        """Give up what the device has kept and can make again."""
+
+    def from_cpu(self, what: str, pairs: int, compute: Callable[[], Matrix]) -> Table:
+        """A table that only the CPU can compute."""
+
+    def take_cpu_work(self) -> Counter[str]:
+        """What this thread has left to the CPU since it last asked: pairs by `what`, and "microseconds"."""
 
     def group_items(self, sharing: float) -> int:
         """How many distinct items a table should have a side, when each is in `sharing` bags."""
@@ -141,8 +173,12 @@ class Kernels(Protocol):
     ) -> None:
         """table = alpha x table + beta x the difference in size."""
 
+    def empty_heaps(self, count: int, knn: int) -> Heaps: ...
+
+    def keys_in(self, heaps: Heaps) -> Keys: ...
+
     def keep_nearest(
-        self, table: Table, heaps: Keys, first: int, by_column: bool, skip_diagonal: bool
+        self, table: Table, heaps: Heaps, first: int, *, by_column: bool, skip_diagonal: bool
     ) -> None:
         """Offer each row's (or column's) entries, numbered from `first`, to its heap of smallest keys."""
 

@@ -63,13 +63,17 @@ class Block:
 
 class Distance:
     def __init__(self, schema: Field, device: str = "cpu", table_side: int = LARGEST_TABLE_SIDE) -> None:
-        self.device, self.table_side = device, table_side
+        self.schema, self.device, self.table_side = schema, device, table_side
         root = measure_of(schema)
         self.root = root if isinstance(root, DictMeasure) else lone_measure(schema, measure_of)
 
     @property
     def kernels(self) -> Kernels:
         return kernels_for(self.device)
+
+    def on(self, device: str) -> "Distance":
+        """A block that one has prepared serves the other too."""
+        return Distance(self.schema, device, self.table_side)
 
     def prepare(self, column: Column, name: Callable[[int], str] = "record {}".format) -> Block:
         try:

@@ -77,10 +77,14 @@ class StringMeasure:
         if self.field.distance == "ngram":
             (own, words), (others, other_words) = rows.grams, columns.grams
             return context.kernels.jaccard(own, others, words.recode(other_words), self.field.missing)
+        pairs = len(rows.digests) * len(columns.digests)
+        return context.kernels.from_cpu("edit distances", pairs, lambda: self._edited(rows, columns))
+
+    def _edited(self, rows: Strings, columns: Strings) -> Matrix:
         matrix = _EDIT_DISTANCES[self.field.distance](rows, columns)
         matrix[rows.absent] = matrix[:, columns.absent] = self.field.missing
         matrix[np.ix_(rows.absent, columns.absent)] = 0
-        return context.kernels.from_numpy(matrix)
+        return matrix
 
     def peak_entries(self, side: int, largest_pairs: Mapping[Path, int]) -> int:
         return side**2 * (1 if self.field.distance == "ngram" else 3)

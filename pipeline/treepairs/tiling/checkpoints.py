@@ -57,8 +57,10 @@ class Checkpoints:
         waiting: dict[range, list[Future]] = defaultdict(list)
         folding: dict[Future, tuple[range, list[Future]]] = {}
         while True:
-            while len(task_of) < pool.window and (task := next(tasks, None)):
-                task_of[pool.watch(pool.submit(find_edges, task, work.for_task(task), self.selection))] = task
+            while len(task_of) < pool.window and not pool.has_finished and (task := next(tasks, None)):
+                task_of[pool.watch(pool.compute(find_edges, task, work.for_task(task), self.selection))] = (
+                    task
+                )
             if not task_of:
                 return
             future = pool.next_finished()
@@ -75,7 +77,7 @@ class Checkpoints:
             for band in waiting.keys() - {band for band, _ in folding.values()}:
                 found = waiting.pop(band)
                 regions = [self._regions(task_of[each]) for each in found]
-                fold = pool.submit(_fold, _Fold(self, band, regions), *found, priority=1)
+                fold = pool.write(_fold, _Fold(self, band, regions), *found)
                 folding[pool.watch(fold)] = band, found
 
     def _regions(self, task: Task) -> list[tuple[range, range]]:

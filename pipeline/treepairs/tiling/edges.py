@@ -7,11 +7,11 @@ import numpy as np
 
 from treepairs.columns.column import Index
 from treepairs.errors import InputError
-from treepairs.kernels.interface import NO_KEY, Keys, Matrix, Table
+from treepairs.kernels.interface import NO_KEY, Keys, Matrix
 from treepairs.metric.distance import Distance
 from treepairs.runtime import units
 from treepairs.tiling.grid import Task, local
-from treepairs.tiling.tiles import Work
+from treepairs.tiling.tiles import Tile, Work
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,33 +76,33 @@ class Selection:
 def find_edges(task: Task, work: Work, selection: Selection) -> Edges:
     """The task's candidates for its rows, and in a triangle for its columns too."""
     distance = work.distance()
-    patches = task.squares(work.patch_side(task.grid))
-    tiles = (tile for rows, columns in patches for tile in work.tiles(task.grid, rows, columns, distance))
+    tiles = (tile for _, _, own in work.patches(task) for tile in own)
     if selection.knn is None:
         return _within_radius(task, tiles, distance, selection)
     return _nearest(task, tiles, distance, selection.knn)
 
 
-def _nearest(task: Task, tiles: Iterator[tuple[range, range, Table]], distance: Distance, knn: int) -> Edges:
-    rows = np.full((len(task.rows), min(knn, len(task.columns))), NO_KEY)
-    heaps = [(task.rows, rows)]
+def _nearest(task: Task, tiles: Iterator[Tile], distance: Distance, knn: int) -> Edges:
+    kernels = distance.kernels
+    heaps = {task.rows: kernels.empty_heaps(len(task.rows), min(knn, len(task.columns)))}
     if task.grid.symmetric and not task.on_diagonal:
-        heaps.append((task.columns, np.full((len(task.columns), min(knn, len(task.rows))), NO_KEY)))
-    columns = heaps[-1][1]
+        heaps[task.columns] = kernels.empty_heaps(len(task.columns), min(knn, len(task.rows)))
     for top, left, table in tiles:
         on_diagonal = task.grid.symmetric and top == left
-        distance.kernels.keep_nearest(table, rows[local(top, task.rows)], left.start, False, on_diagonal)
+        own = heaps[task.rows][local(top, task.rows)]
+        kernels.keep_nearest(table, own, left.start, by_column=False, skip_diagonal=on_diagonal)
         if task.grid.symmetric and not on_diagonal:
-            distance.kernels.keep_nearest(table, columns[local(left, task.columns)], top.start, True, False)
+            others = heaps[task.columns][local(left, task.columns)]
+            kernels.keep_nearest(table, others, top.start, by_column=True, skip_diagonal=False)
+    found = {rows: kernels.keys_in(each) for rows, each in heaps.items()}
     parts = [
-        Edges(np.repeat(np.arange(own.start, own.stop), keys.shape[1]), keys.ravel()) for own, keys in heaps
+        Edges(np.arange(rows.start, rows.stop).repeat(keys.shape[1]), keys.ravel())
+        for rows, keys in found.items()
     ]
     return Edges.joined([part[part.keys != NO_KEY] for part in parts])
 
 
-def _within_radius(
-    task: Task, tiles: Iterator[tuple[range, range, Table]], distance: Distance, selection: Selection
-) -> Edges:
+def _within_radius(task: Task, tiles: Iterator[Tile], distance: Distance, selection: Selection) -> Edges:
     assert selection.radius is not None
     parts = []
     for top, left, table in tiles:

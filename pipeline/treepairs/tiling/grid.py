@@ -41,10 +41,14 @@ class Grid:
         return slice(rows.start // self.cell, -(-rows.stop // self.cell))
 
     def squares(self, rows: range, columns: range, side: int) -> Iterator[tuple[range, range]]:
-        """Cut a region into squares, leaving out those below the diagonal."""
+        """Cut a region into squares, leaving out those below the diagonal.
+
+        They go to and fro, so that each row of them begins with the blocks that the last one ended with.
+        """
         parts = cut(columns, side)
         for top in cut(rows, side):
             yield from ((top, left) for left in parts if not self.symmetric or left.start >= top.start)
+            parts.reverse()
 
     def tasks(self, side: int, done: Done) -> Iterator["Task"]:
         """Made as they are asked for, since there may be millions."""

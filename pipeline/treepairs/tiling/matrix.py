@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from treepairs.kernels.interface import Matrix
+from treepairs.runtime.overlap import overlapped
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import Advance
 from treepairs.runtime.storage import Place
@@ -49,8 +51,8 @@ class MatrixStore:
             self._create()
         in_flight: dict[Any, Task] = {}
         for task in tasks:
-            in_flight[pool.watch(pool.submit(_compute, task, work.for_task(task), self))] = task
-            if len(in_flight) >= pool.window:
+            in_flight[pool.watch(pool.compute(_compute, task, work.for_task(task), self))] = task
+            while len(in_flight) >= pool.window or pool.has_finished:
                 advance(in_flight.pop(pool.next_finished()).pairs)
         while in_flight:
             advance(in_flight.pop(pool.next_finished()).pairs)
@@ -70,13 +72,21 @@ class MatrixStore:
 
 
 def _compute(task: Task, work: Work, store: MatrixStore) -> None:
-    array, distance, grid = store.open("r+"), work.distance(), task.grid
-    for rows, columns in task.squares(work.patch_side(grid)):
-        patch = np.empty((len(rows), len(columns)), np.float32)
-        for top, left, table in work.tiles(grid, rows, columns, distance):
-            patch[local(top, rows), local(left, columns)] = tile = distance.kernels.to_numpy(table)
-            if grid.symmetric and rows == columns and top != left:
-                patch[local(left, rows), local(top, columns)] = tile.T
+    array, kernels, symmetric = store.open("r+"), work.distance().kernels, task.grid.symmetric
+
+    def computed() -> Iterator[tuple[range, range, Matrix]]:
+        for rows, columns, tiles in work.patches(task):
+            patch = np.empty((len(rows), len(columns)), np.float32)
+            for top, left, table in tiles:
+                patch[local(top, rows), local(left, columns)] = tile = kernels.to_numpy(table)
+                if symmetric and rows == columns and top != left:
+                    patch[local(left, rows), local(top, columns)] = tile.T
+            yield rows, columns, patch
+
+    def write(done: tuple[range, range, Matrix]) -> None:
+        rows, columns, patch = done
         array[rows.start : rows.stop, columns.start : columns.stop] = patch
-        if grid.symmetric and rows != columns:
+        if symmetric and rows != columns:
             array[columns.start : columns.stop, rows.start : rows.stop] = patch.T
+
+    list(overlapped(write, computed(), min(work.budget.readers, 1)))

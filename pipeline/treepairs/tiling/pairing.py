@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections import Counter
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from treepairs.corpus.checks import check_fit
 from treepairs.corpus.store import Corpus
 from treepairs.errors import InputError, require_choice
-from treepairs.kernels import choose_device
 from treepairs.runtime import units
 from treepairs.runtime.manifests import require_own_folder
 from treepairs.runtime.pool import Pool
@@ -19,6 +19,7 @@ from treepairs.runtime.progress import log, progress
 from treepairs.runtime.storage import Place, Url
 from treepairs.schema.fields import BAG_DISTANCES, flatten, ignoring, with_bag_distance
 from treepairs.tiling import sizing, tables
+from treepairs.tiling.blocks import forget_blocks
 from treepairs.tiling.checkpoints import Checkpoints
 from treepairs.tiling.edges import Selection
 from treepairs.tiling.generations import GENERATIONS, Generation, Plan, Request, ResultManifest
@@ -27,7 +28,7 @@ from treepairs.tiling.matrix import MatrixStore
 from treepairs.tiling.planning import Outlook, Side, plan_work, warn_of_new_fields
 from treepairs.tiling.probe import probe
 from treepairs.tiling.result import Stored, damage
-from treepairs.tiling.tiles import Work, forget_blocks
+from treepairs.tiling.tiles import Work, take_account
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -56,12 +57,12 @@ def pairs(
 
     The arguments are those of `treepairs pairs`. A second call computes only what is missing.
     """
-    began, root, device = time.monotonic(), Place.at(out), choose_device(device)
+    began, root = time.monotonic(), Place.at(out)
     check_options(bag, knn, radius, tile)
     own, reference = Corpus.open(corpus), None if against is None else Corpus.open(against)
     published = ResultManifest.latest(root)
     require_own_folder(root, {GENERATIONS})
-    with Pool(workers, scheduler, client, memory_limit) as pool:
+    with Pool(workers, scheduler, client, memory_limit, device) as pool:
         rows = Side(own, own.infer(pool))
         columns = Side(reference, reference.infer(pool)) if reference else rows
         warn_of_new_fields(rows, columns)
@@ -84,9 +85,14 @@ def pairs(
         generation = Generation(root, published.generation + 1 if published else 1, request)
         if not (rebuild or dry_run):
             generation.refuse_if_changed(published)
-        run = _Run(generation, plan_work(rows, columns, schema, device, pool.memory, tile), pool, dry_run)
+        work = plan_work(rows, columns, schema, pool, tile)
+        if pool.gpu:
+            log.info("Checking the GPU's kernels against the CPU's.")
+            pool.on_each_device(work.get_ready)
+        run = _Run(generation, work, pool, dry_run)
         summary = run.estimate() if dry_run else run.complete()
-    return summary | {"device": device, "workers": pool.slots, "seconds": time.monotonic() - began}
+    where = {"device": pool.device, "gpu": pool.gpu or None, "workers": pool.slots}
+    return summary | where | {"seconds": time.monotonic() - began}
 
 
 def check_options(
@@ -110,7 +116,7 @@ class _Run:
         begun = generation.begun()
         grid = begun.grid if begun else Grid(*sizes, Grid.cell_for(*sizes), request.against is None)
         patience = _DRY_RUN_PATIENCE if dry_run else _PATIENCE
-        self.probe = pool.call(probe, work, grid.symmetric, request.radius, patience)
+        self.probe = pool.compute(probe, work, grid.symmetric, request.radius, patience).result()
         self.outlook = Outlook.of(request, grid, self.probe, MatrixStore(generation.folder, grid))
         band = sizing.band_rows(grid, work.budget, self.outlook.neighbours_per_row)
         self.plan = begun or Plan(request, *sizes, grid.cell, band)
@@ -163,7 +169,8 @@ class _Run:
                 "Resuming with %s of %s pairs left.", *map(units.quantity, (self.pairs_left, grid.pairs))
             )
         pool.at_exit(forget_blocks)
-        log.info("Computing on %s (%s).", units.plural(pool.slots, "worker"), work.device)
+        device = f"cuda: {pool.gpu}" if pool.gpu else "cpu"
+        log.info("Computing on %s (%s).", units.plural(pool.slots, "worker"), device)
         began = time.monotonic()
         with progress("pairs", self.pairs_left, lambda count: f"{units.quantity(count)} pairs") as advance:
             store.fill(grid.tasks(side, self.done), work, pool, advance)
@@ -173,7 +180,17 @@ class _Run:
             "pairs_per_second": rate,
             "projected_memory_bytes": work.budget.peak_bytes,
             "peak_memory_bytes": pool.peak_memory(),
+            **self._account(),
         }
+
+    def _account(self) -> dict[str, Any]:
+        account = sum(self.pool.everywhere(take_account, self.work.run), Counter[str]())
+        splits, whole = account.pop("splits", 0), account.pop("tile microseconds", 1)
+        share = account.pop("microseconds", 0) / whole
+        if share > 0.5:
+            log.warning("Most of the work fell to one CPU core for each GPU. --device cpu may be faster.")
+        left = {"share_of_time": share, "pairs": dict(account)} if self.pool.gpu else None
+        return {"tiles_split": splits, "left_to_cpu": left}
 
     def _publish(self, store: MatrixStore | Checkpoints) -> ResultManifest:
         generation, pool, grid = self.generation, self.pool, self.plan.grid

@@ -30,10 +30,12 @@ class Side:
         return {bag.path: self.inferred.bag_sizes(bag).largest_two() for bag in bags}
 
 
-def plan_work(rows: Side, columns: Side, schema: Field, device: str, memory: int, tile: int | None) -> Work:
-    if memory < sizing.LEAST_BYTES:
+def plan_work(rows: Side, columns: Side, schema: Field, pool: Pool, tile: int | None) -> Work:
+    memory, gpu_memory, device = pool.memory, pool.gpu_memory(), pool.device
+    least = (sizing.GPU_PROCESS_BYTES if pool.gpu else sizing.PROCESS_BYTES) + sizing.LEAST_SPARE_BYTES
+    if memory < least:
         raise InputError(
-            f"A worker needs at least {units.size(sizing.LEAST_BYTES)}, and has {units.size(memory)}.\n"
+            f"A worker needs at least {units.size(least)}, and has {units.size(memory)}.\n"
             "Give a higher --memory-limit or fewer --workers."
         )
     own, others = rows.largest_bags(), columns.largest_bags()
@@ -46,19 +48,19 @@ def plan_work(rows: Side, columns: Side, schema: Field, device: str, memory: int
     sides = rows.corpus.records, columns.corpus.records
     heavy = max(sides, key=lambda records: records.heaviest())
     items, row = heavy.heaviest()
-    budget = sizing.share_memory(memory, max(records.items_per_row for records in sides), items, table_bytes)
-    if budget.peak_bytes > memory:
-        path = max(products, key=products.__getitem__, default=None)
-        bags = (
-            ' "{}" has bags of {:,} and {:,} items.'.format(spell(path), *pairs[path])
-            if path is not None
-            else ""
-        )
-        raise InputError(
-            f"A worker would need {units.size(budget.peak_bytes)}, and has {units.size(memory)}. "
-            f"The largest record is {heavy.name(row)}.{bags}\n"
-            "Give a higher --memory-limit or fewer --workers, or leave out that record or field."
-        )
+    densest = max(records.items_per_row for records in sides)
+    budget = sizing.share_memory(memory, gpu_memory, densest, items, table_bytes)
+    for what, needs, has, advice in (
+        ("A worker", budget.peak_bytes, memory, "Give a higher --memory-limit or fewer --workers"),
+        ("A GPU", budget.gpu_peak_bytes, gpu_memory or 0, "Pass --device cpu"),
+    ):
+        if needs > has:
+            widest = sorted(products, key=products.__getitem__)[-1:]
+            bags = [' "{}" has bags of {:,} and {:,} items.'.format(spell(p), *pairs[p]) for p in widest]
+            raise InputError(
+                f"{what} would need {units.size(needs)}, and has {units.size(has)}. The largest record is "
+                f"{heavy.name(row)}.{''.join(bags)}\n{advice}, or leave out that record or field."
+            )
     if tile:
         budget = replace(budget, block_rows=min(budget.block_rows, tile))
     return Work(uuid.uuid4().hex, schema, device, budget, *sides)

@@ -21,7 +21,8 @@ def probe(work: Work, symmetric: bool, radius: float | None, patience: float) ->
     """Tiles grow until one takes `patience` seconds, since larger ones share more."""
     if symmetric and len(work.rows) == 1:
         return Probe(1, 0)
-    distance, count = work.distance(), min(work.budget.block_rows, _SAMPLE if patience < 1 else 4 * _SAMPLE)
+    larger = (4 if patience >= 1 else 1) * (4 if work.device != "cpu" else 1)
+    distance, count = work.distance(), min(work.budget.block_rows, larger * _SAMPLE)
     kernels, shuffler = distance.kernels, np.random.default_rng(0)
     row_numbers = work.rows.sample_rows(count, seed=0)
     column_numbers = work.columns.sample_rows(count, seed=1)

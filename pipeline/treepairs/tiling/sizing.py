@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from treepairs.tiling.grid import Grid, floor_power_of_two
 
 PROCESS_BYTES = 400 * 10**6  # Python, Arrow, Numba and Dask before any work
-LEAST_BYTES = 450 * 10**6
-AMPLE_BYTES = 1700 * 10**6  # larger tables and blocks than fit in this are no faster
+GPU_PROCESS_BYTES = 1500 * 10**6  # with PyTorch and CUDA too; an estimate
+LEAST_SPARE_BYTES = 50 * 10**6
+AMPLE_BYTES = 1700 * 10**6  # on a CPU, larger tables and blocks than fit in this are no faster
 
 # Per item of `Column.item_counts`, and per neighbour.
 PREPARING_BYTES = 80
@@ -17,8 +18,11 @@ EDGE_BYTES = 64
 STORED_EDGE_BYTES = 32  # in the checkpoints and the result together
 
 TASK_SECONDS = 4.0
-_SIDES = (4096, 2048, 1024, 512, 256, 128, 64)
+SMALLEST_TABLE_SIDE = 64
+_LARGEST_CPU_SIDE, _LARGEST_GPU_SIDE = 4096, 16384
+_GPU_READERS = 2  # threads that prepare the next blocks
 _LARGEST_BAND = 2**14
+_MOST_EDGES = 2**23  # so that a plan made beside a large GPU can be resumed on a small CPU worker
 
 
 @dataclass(frozen=True)
@@ -30,22 +34,45 @@ class Budget:
     cache_bytes: int
     cached_rows: int
     edges: int  # that a task or a checkpoint should hold
+    readers: int  # with none, reading and writing take turns with computing
     peak_bytes: int
+    gpu_peak_bytes: int
 
 
 def share_memory(
-    limit: int, items_per_row: float, heaviest: int, table_bytes: Callable[[int, bool], int]
+    limit: int,
+    gpu_limit: int | None,
+    items_per_row: float,
+    heaviest: int,
+    table_bytes: Callable[[int, bool], int],
 ) -> Budget:
-    """`table_bytes(side, with_largest_bags)` is what the tables take. The peak may exceed the limit."""
-    spare = max(min(0.85 * limit, AMPLE_BYTES) - PROCESS_BYTES, 10**7)
+    """`table_bytes(side, with_largest_bags)` is what the tables take. The peaks may exceed the limits.
+
+    A GPU's tables and blocks must fit on its host too, where patches and work left to the CPU go.
+    """
+    if gpu_limit is None:
+        process, usable, side, readers = PROCESS_BYTES, min(0.85 * limit, AMPLE_BYTES), _LARGEST_CPU_SIDE, 0
+    else:
+        process, side, readers = GPU_PROCESS_BYTES, _LARGEST_GPU_SIDE, _GPU_READERS
+        usable = min(0.85 * limit, process + gpu_limit)
+    spare = max(usable - process, 10**7)
     tables, preparing, cache, output = 0.45 * spare, 0.2 * spare, 0.25 * spare, 0.1 * spare
-    side = next((side for side in _SIDES if table_bytes(side, False) <= tables), _SIDES[-1])
-    block_rows = min(side, floor_power_of_two(preparing / PREPARING_BYTES / items_per_row))
+    while side > SMALLEST_TABLE_SIDE and table_bytes(side, False) > tables:
+        side //= 2
+    item_bytes = PREPARING_BYTES * max(readers, 1)
+    block_rows = min(side, floor_power_of_two(preparing / item_bytes / items_per_row))
     block_items = block_rows * items_per_row + heaviest
-    held = max(cache, 2 * block_items * BLOCK_BYTES)
-    peak = PROCESS_BYTES + table_bytes(side, True) + block_items * PREPARING_BYTES + held + output
-    cached_rows = int(cache / BLOCK_BYTES / items_per_row)
-    return Budget(side, block_rows, int(cache), cached_rows, int(output / EDGE_BYTES), int(peak))
+    on_device = table_bytes(side, True) + max(cache, 2 * block_items * BLOCK_BYTES)
+    return Budget(
+        table_side=side,
+        block_rows=block_rows,
+        cache_bytes=int(cache),
+        cached_rows=int(cache / BLOCK_BYTES / items_per_row),
+        edges=int(min(output / EDGE_BYTES, _MOST_EDGES)),
+        readers=readers,
+        peak_bytes=int(process + on_device + block_items * item_bytes + output),
+        gpu_peak_bytes=0 if gpu_limit is None else int(on_device),
+    )
 
 
 def task_side(grid: Grid, budget: Budget, rate: float, slots: int, density: float, knn: int | None) -> int:

@@ -1,21 +1,28 @@
-"""On a worker: reading and caching blocks, and computing the tiles of a task."""
+"""On a worker: the tiles of a task, each split if it runs out of memory."""
 
-import threading
-from collections import OrderedDict
-from collections.abc import Hashable, Iterator
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from treepairs.corpus.records import Records
+from treepairs.errors import InputError
 from treepairs.kernels.interface import Table
 from treepairs.metric.distance import Block, Distance
+from treepairs.runtime.overlap import overlapped
 from treepairs.schema.fields import Field
-from treepairs.tiling.grid import Grid, Task
-from treepairs.tiling.sizing import BLOCK_BYTES, Budget
+from treepairs.tiling.blocks import cached_block
+from treepairs.tiling.grid import Grid, Task, cut, local
+from treepairs.tiling.selfcheck import check_against_cpu
+from treepairs.tiling.sizing import SMALLEST_TABLE_SIDE, Budget
 
-_blocks: OrderedDict[Hashable, tuple[Block, int]] = OrderedDict()  # with their bytes, least recent first
-_lock = threading.Lock()
+Square = tuple[range, range]
+Tile = tuple[range, range, Table]
+
+_checked: set[str] = set()  # runs
+_accounts: dict[str, Counter[str]] = defaultdict(Counter)  # by run
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,34 +42,75 @@ class Work:
     def distance(self) -> Distance:
         return Distance(self.schema, self.device, self.budget.table_side)
 
-    def tiles(
-        self, grid: Grid, rows: range, columns: range, distance: Distance
-    ) -> Iterator[tuple[range, range, Table]]:
-        for top, left in grid.squares(rows, columns, self.budget.block_rows):
-            row_block = self._block(self.rows, top, distance)
-            same = grid.symmetric and top == left
-            column_block = row_block if same else self._block(self.columns, left, distance)
-            yield top, left, distance.tile(row_block, column_block)
+    def get_ready(self) -> None:
+        """Once in each process, so also on a worker that joins in the middle of the run."""
+        if self.device != "cpu" and self.run not in _checked:
+            check_against_cpu(self.distance(), self.rows, self.columns)
+            _checked.add(self.run)
 
-    def patch_side(self, grid: Grid) -> int:
-        """Of the smallest squares that are made of both whole cells and whole blocks."""
-        return max(grid.cell, self.budget.block_rows)
+    def patches(self, task: Task) -> Iterator[tuple[range, range, Iterator[Tile]]]:
+        """The smallest squares that are made of both whole cells and whole blocks, each with its tiles."""
+        self.get_ready()
+        grid, distance = task.grid, self.distance()
+        patches = list(task.squares(max(grid.cell, self.budget.block_rows)))
 
-    def _block(self, records: Records, rows: range, distance: Distance) -> Block:
-        key = self.run, records.root.url, rows
-        with _lock:
-            if key in _blocks:
-                _blocks.move_to_end(key)
-                return _blocks[key][0]
-        records = records.covering(rows)
-        block = records.prepare(np.arange(rows.start, rows.stop), distance)
-        with _lock:
-            _blocks[key] = block, block.items * BLOCK_BYTES
-            while sum(size for _, size in _blocks.values()) > self.budget.cache_bytes and len(_blocks) > 2:
-                _blocks.popitem(last=False)
-        return block
+        def squares(patch: Square) -> Iterator[Square]:
+            return grid.squares(*patch, self.budget.block_rows)
+
+        def read(square: Square) -> tuple[Block, Block]:
+            return self._blocks(grid, *square, distance)
+
+        def tiles(patch: Square) -> Iterator[Tile]:
+            for top, left in squares(patch):
+                yield from self._tiles(top, left, *next(blocks), distance)
+
+        blocks = overlapped(read, (each for patch in patches for each in squares(patch)), self.budget.readers)
+        return ((*patch, tiles(patch)) for patch in patches)
+
+    def _blocks(self, grid: Grid, top: range, left: range, distance: Distance) -> tuple[Block, Block]:
+        rows = cached_block(self.run, self.rows, top, distance, self.budget.cache_bytes)
+        if grid.symmetric and top == left:
+            return rows, rows
+        return rows, cached_block(self.run, self.columns, left, distance, self.budget.cache_bytes)
+
+    def _tiles(
+        self, top: range, left: range, rows: Block, columns: Block, distance: Distance
+    ) -> Iterator[Tile]:
+        if (table := self._attempt(rows, columns, distance)) is not None:
+            yield top, left, table
+            return
+        if len(top) == len(left) == 1 and distance.table_side <= SMALLEST_TABLE_SIDE:
+            raise InputError(
+                f"Out of memory comparing {rows.name(0)} with {columns.name(0)}.\n"
+                "Free some memory and run again, or leave out that record or field."
+            )
+        distance.kernels.release()
+        smaller = Distance(self.schema, self.device, max(distance.table_side // 2, SMALLEST_TABLE_SIDE))
+        row_halves = _halves(top, rows)
+        column_halves = row_halves if rows is columns else _halves(left, columns)
+        for upper, row_half in row_halves:
+            for lefter, column_half in column_halves:
+                if rows is not columns or lefter.start >= upper.start:
+                    yield from self._tiles(upper, lefter, row_half, column_half, smaller)
+
+    def _attempt(self, rows: Block, columns: Block, distance: Distance) -> Table | None:
+        """None if memory ran out. Only on return is the traceback gone, with the tables that it holds."""
+        kernels, account, began = distance.kernels, _accounts[self.run], time.perf_counter()
+        kernels.take_cpu_work()
+        try:
+            return distance.tile(rows, columns)
+        except kernels.OUT_OF_MEMORY:
+            account["splits"] += 1
+            return None
+        finally:
+            account["tile microseconds"] += round(1e6 * (time.perf_counter() - began))
+            account.update(kernels.take_cpu_work())
 
 
-def forget_blocks() -> None:
-    with _lock:
-        _blocks.clear()
+def _halves(span: range, block: Block) -> list[tuple[range, Block]]:
+    return [(half, block.take(np.r_[local(half, span)])) for half in cut(span, -(-len(span) // 2))]
+
+
+def take_account(run: str) -> Counter[str]:
+    """Of this process's tiles: their time, how many were split, and `Kernels.take_cpu_work`."""
+    return _accounts.pop(run, Counter())

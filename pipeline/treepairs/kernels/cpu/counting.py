@@ -28,8 +28,8 @@ _CHAMFER, _HAUSDORFF, _WASSERSTEIN, _PARTIAL, _JACCARD = range(5)
 _BY_NAME = {"chamfer": _CHAMFER, "hausdorff": _HAUSDORFF, "wasserstein": _WASSERSTEIN, "partial": _PARTIAL}
 
 
-class Counts(NamedTuple):
-    """Bag b has counts[i] of codes[i], for i from offsets[b] to offsets[b + 1], and nulls[b] null items."""
+class _Side(NamedTuple):
+    """`Counts`, with the bags' sizes."""
 
     offsets: Array
     codes: Array
@@ -57,19 +57,15 @@ def _table(rows: Bags, columns: Bags, recode: Codes, distance: int, missing: flo
     return out
 
 
-def _counts(bags: Bags) -> Counts:
-    owners = np.repeat(np.arange(len(bags)), bags.sizes)
-    known = bags.items != bags.null
-    keys, counts = np.unique(owners[known] << 32 | bags.items[known], return_counts=True)
-    offsets = np.searchsorted(keys >> 32, np.arange(len(bags) + 1))
-    nulls = np.bincount(owners[~known], minlength=len(bags))
-    sizes, nulls = (in_strips(each.astype(np.float64)) for each in (bags.sizes, nulls))
-    return Counts(offsets, keys.astype(np.int32), counts.astype(np.float32), sizes, nulls)
+def _counts(bags: Bags) -> _Side:
+    counts = bags.counts
+    sizes, nulls = (in_strips(each.astype(np.float64)) for each in (bags.sizes, counts.nulls))
+    return _Side(counts.offsets, counts.codes, counts.counts, sizes, nulls)
 
 
 @kernel
 def _count(
-    rows: Counts, columns: Counts, distance: int, missing: float, places: Array, spread: Array, out: Array
+    rows: _Side, columns: _Side, distance: int, missing: float, places: Array, spread: Array, out: Array
 ) -> None:
     for strip in range(len(out)):
         first, last = strip * LANES, min((strip + 1) * LANES, len(columns.offsets) - 1)
@@ -98,7 +94,7 @@ def _count(
 
 
 @inline
-def _spread(bags: Counts, first: int, last: int, places: Array, spread: Array) -> None:
+def _spread(bags: _Side, first: int, last: int, places: Array, spread: Array) -> None:
     """spread[places[code], lane] = how many of the code the strip's bag in that lane has."""
     store(spread, (0,), 0)
     used = 0

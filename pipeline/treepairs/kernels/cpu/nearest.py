@@ -9,9 +9,7 @@ import numpy as np
 from treepairs.kernels.cpu.compiler import Array, inline, kernel
 from treepairs.kernels.cpu.lanes import LANES, Lanes, convert, load, maximum, minimum, splat, store, transpose
 from treepairs.kernels.cpu.tables import Table, allocate, scratch, transposed
-from treepairs.kernels.interface import Bags
-
-RUN = 64  # items summed in float32 before the sum moves to float64
+from treepairs.kernels.interface import RUN, Bags
 
 
 def group_items(sharing: float) -> int:

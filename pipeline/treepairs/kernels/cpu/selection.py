@@ -5,10 +5,18 @@ import numpy as np
 from treepairs.kernels.cpu.compiler import Array, inline, kernel
 from treepairs.kernels.cpu.lanes import LANES, bits, first_bit, lane_numbers, load
 from treepairs.kernels.cpu.tables import Table, padded
-from treepairs.kernels.interface import Index, Keys, Matrix
+from treepairs.kernels.interface import NO_KEY, Index, Keys, Matrix
 
 
-def keep_nearest(table: Table, heaps: Keys, first: int, by_column: bool, skip_diagonal: bool) -> None:
+def empty_heaps(count: int, knn: int) -> Keys:
+    return np.full((count, knn), NO_KEY)
+
+
+def keys_in(heaps: Keys) -> Keys:
+    return heaps
+
+
+def keep_nearest(table: Table, heaps: Keys, first: int, *, by_column: bool, skip_diagonal: bool) -> None:
     bounds = np.zeros(padded(len(heaps)), np.uint32)
     bounds[: len(heaps)] = heaps[:, 0] >> 32
     views = table.strips, table.strips.view(np.uint32), bounds.view(np.float32)

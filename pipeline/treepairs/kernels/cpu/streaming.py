@@ -11,9 +11,8 @@ import numpy as np
 from treepairs.kernels.cpu.compiler import Array, inline, kernel
 from treepairs.kernels.cpu.dicts import RowLeaves, as_rows, category_sum, plus_numbers
 from treepairs.kernels.cpu.lanes import LANES, Lanes, load, maximum, minimum, splat, sqrt, store, where
-from treepairs.kernels.cpu.nearest import RUN
 from treepairs.kernels.cpu.tables import Table, allocate, in_strips, scratch
-from treepairs.kernels.interface import Bags, Codes, Leaves, Terms
+from treepairs.kernels.interface import RUN, Bags, Codes, Leaves, Terms
 
 _PATTERN_SUMS = 2**16  # vectors that a strip may need
 

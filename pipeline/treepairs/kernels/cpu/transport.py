@@ -25,14 +25,15 @@ class Side(NamedTuple):
     digests: Array
 
 
-def cheapest_transport(items: Table, rows: Bags, columns: Bags, partial: bool) -> Table:
-    out = _where_larger(items, rows, columns, partial)
-    rest = out if rows is columns else _where_larger(transposed(items), columns, rows, partial)
+def cheapest_transport(items: Table, rows: Bags, columns: Bags, partial: bool, matched: int = 0) -> Table:
+    """Matchings between bags of up to `matched` items are left at 0: a GPU has solved them."""
+    out = _where_larger(items, rows, columns, partial, matched)
+    rest = out if rows is columns else _where_larger(transposed(items), columns, rows, partial, matched)
     np.maximum(out.strips, transposed(rest).strips, out=out.strips)
     return out
 
 
-def _where_larger(items: Table, larger: Bags, others: Bags, partial: bool) -> Table:
+def _where_larger(items: Table, larger: Bags, others: Bags, partial: bool, matched: int) -> Table:
     """The distances from each bag to the bags that come before it; 0 for the other pairs."""
     out = empty(len(larger), len(others))
     out.strips[...] = 0
@@ -41,7 +42,7 @@ def _where_larger(items: Table, larger: Bags, others: Bags, partial: bool) -> Ta
     matching = Search.allocate(width, np.float32)
     moving = Search.allocate(width, np.float64, 0 if partial else min(width, LARGEST_TRANSPORT))
     work = scratch(len(items.strips) * LANES, width), scratch(LANES, LANES), matching, moving
-    _solve_pairs(items.strips, *sides, partial, larger is others, *work, out.strips)
+    _solve_pairs(items.strips, *sides, partial, matched, larger is others, *work, out.strips)
     if width > LARGEST_TRANSPORT and not partial:
         _solve_with_pot(to_numpy(items), larger, others, out.strips)
     return out
@@ -53,6 +54,7 @@ def _solve_pairs(
     larger: Side,
     others: Side,
     partial: bool,
+    matched: int,
     same: bool,
     costs: Array,
     square: Array,
@@ -63,12 +65,16 @@ def _solve_pairs(
     for bag in range(len(larger.digests)):
         own = larger.items[larger.offsets[bag] : larger.offsets[bag + 1]]
         width = len(own)
+        if partial and width <= matched:
+            continue
         _lay_along_lanes(table, own, costs, square)
         for other in range(bag if same else len(others.digests)):
             rows = others.items[others.offsets[other] : others.offsets[other + 1]]
             if len(rows) > width:
                 break
-            if len(rows) == width and others.digests[other] > larger.digests[bag] and not same:
+            if len(rows) == width and (
+                width <= matched or (others.digests[other] > larger.digests[bag] and not same)
+            ):
                 continue
             if partial or len(rows) == width:
                 if width <= 3:

@@ -1,0 +1,148 @@
+"""Dicts: weighted sums over their leaves, then over their other children."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import triton.language as tl
+from numpy.typing import NDArray
+
+from treepairs.kernels.cuda.compiler import Count, Real, Tensor, inline, kernel, own_patch
+from treepairs.kernels.cuda.memory import resident
+from treepairs.kernels.cuda.tables import PATCH, Table, View, aligned, at, empty, inside, view
+from treepairs.kernels.interface import Codes, Index, Leaves, Terms
+
+
+class ByLeaf(NamedTuple):
+    """`Leaves` with a row for each leaf, so that neighbouring threads read neighbouring values."""
+
+    numbers: Any
+    codes: Any
+    pitch: Any
+
+
+class Flat(NamedTuple):
+    """Two sides' leaves, and how they add up."""
+
+    rows: Any
+    columns: Any
+    recode: Any
+    number_weights: Any
+    number_missing: Any
+    category_weights: Any
+    category_missing: Any
+
+
+def by_leaf(leaves: Leaves, order: NDArray[Any] | None = None) -> ByLeaf:
+    order = np.arange(len(leaves)) if order is None else order
+    padded = np.resize(order, aligned(len(order)))
+
+    def turned(values: NDArray[Any]) -> NDArray[Any]:
+        return np.ascontiguousarray(values[padded].T)
+
+    return ByLeaf(turned(leaves.numbers), turned(leaves.codes), len(padded))
+
+
+def flat(rows: ByLeaf, columns: ByLeaf, recode: Codes, terms: Terms) -> tuple[Flat, int, int, int]:
+    """The arguments of `leaf_sum` but for its rows and columns."""
+    own, others = (
+        ByLeaf(resident(side.numbers), resident(side.codes), side.pitch) for side in (rows, columns)
+    )
+    parts = Flat(own, others, resident(recode), *map(resident, terms[:4]))
+    return parts, len(rows.numbers), len(rows.codes), terms.norm
+
+
+def leaf_sums(rows: Leaves, columns: Leaves, recode: Codes, terms: Terms, finish: bool) -> Table:
+    out = empty(len(rows), len(columns))
+    leaves = flat(rows.derived(by_leaf), columns.derived(by_leaf), recode, terms)
+    _leaf_sums.launch(out.shape, PATCH, view(out), *out.shape, *leaves, finish and terms.norm == 2)
+    return out
+
+
+@kernel()
+def _leaf_sums(
+    out: View,
+    height: Count,
+    width: Count,
+    leaves: Flat,
+    numbers: Count,
+    categories: Count,
+    NORM: tl.constexpr,
+    ROOT: tl.constexpr,
+    HEIGHT: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> None:
+    rows, columns = own_patch(height, HEIGHT, WIDTH)
+    total = leaf_sum(
+        tl.minimum(rows, height - 1), tl.minimum(columns, width - 1), leaves, numbers, categories, NORM
+    )
+    tl.store(
+        at(out, rows, columns), tl.sqrt_rn(total) if ROOT else total, inside(rows, columns, height, width)
+    )
+
+
+@inline
+def leaf_sum(
+    rows: Tensor, columns: Tensor, leaves: Flat, numbers: Tensor, categories: Tensor, NORM: tl.constexpr
+) -> Tensor:
+    """The sum of weight x d ^ norm between the leaves of each row's dict and each column's."""
+    total = tl.zeros((rows.shape[0], columns.shape[0]), tl.float32)
+    for leaf in range(categories):
+        own = tl.load(leaves.recode + _read(leaves.rows.codes, leaves.rows.pitch, leaf, rows))[:, None]
+        others = _read(leaves.columns.codes, leaves.columns.pitch, leaf, columns)[None, :]
+        weight, missing = tl.load(leaves.category_weights + leaf), tl.load(leaves.category_missing + leaf)
+        total += tl.where(own == others, 0.0, tl.where((own == 0) | (others == 0), missing, weight))
+    for leaf in range(numbers):
+        x = _read(leaves.rows.numbers, leaves.rows.pitch, leaf, rows)
+        y = _read(leaves.columns.numbers, leaves.columns.pitch, leaf, columns)
+        weight, missing = tl.load(leaves.number_weights + leaf), tl.load(leaves.number_missing + leaf)
+        gap = (y[None, :] - x[:, None]).to(tl.float32)
+        alone = _alone(x, missing, NORM)[:, None] + _alone(y, missing, NORM)[None, :]
+        total += weight * tl.where(gap == gap, gap * gap if NORM == 2 else tl.abs(gap), alone)
+    return total
+
+
+@inline
+def _read(values: Tensor, pitch: Tensor, leaf: Tensor, dicts: Tensor) -> Tensor:
+    return tl.load(values + tl.cast(pitch, tl.int64) * leaf + dicts)
+
+
+@inline
+def _alone(number: Tensor, missing: Tensor, NORM: tl.constexpr) -> Tensor:
+    """d ^ norm from a missing value: 0 for a number that is missing itself."""
+    z = number.to(tl.float32)
+    squared = tl.where(z == z, z * z + missing, 0.0)
+    return squared if NORM == 2 else tl.sqrt_rn(squared)
+
+
+def add_child(
+    sums: Table, child: Table, rows: Index, columns: Index, weight: float, norm: int, finish: bool
+) -> None:
+    picked = view(child.T), resident(rows), resident(columns)
+    _add_child.launch(
+        sums.shape, PATCH, view(sums), *sums.shape, *picked, float(weight), norm, finish and norm == 2
+    )
+
+
+@kernel()
+def _add_child(
+    sums: View,
+    height: Count,
+    width: Count,
+    child: View,
+    row_picks: Tensor,
+    column_picks: Tensor,
+    weight: Real,
+    NORM: tl.constexpr,
+    ROOT: tl.constexpr,
+    HEIGHT: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> None:
+    rows, columns = own_patch(height, HEIGHT, WIDTH)
+    own, others = (
+        tl.load(row_picks + rows, rows < height, 0),
+        tl.load(column_picks + columns, columns < width, 0),
+    )
+    distances = tl.load(at(child, own, others))
+    entries, real = at(sums, rows, columns), inside(rows, columns, height, width)
+    total = tl.load(entries, real, 0.0) + weight * (distances * distances if NORM == 2 else distances)
+    tl.store(entries, tl.sqrt_rn(total) if ROOT else total, real)

@@ -1,0 +1,55 @@
+"""Starting a Dask cluster on this machine, or reaching one elsewhere."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
+import dask
+from distributed import Client, LocalCluster
+
+from treepairs.errors import InputError
+
+_SETTINGS = {
+    # Tasks plan their own memory and leave nothing to spill, so pausing a worker could only hang it.
+    "distributed.worker.memory.target": False,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.pause": False,
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.limit": "1h",
+}
+# A terminal sends Ctrl-C to the workers too, but it is the client that shuts them down.
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+
+
+def connect(address: str) -> Client:
+    try:
+        return Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
+
+
+@contextmanager
+def local_cluster(workers: int, memory: int, on_gpus: bool) -> Iterator[Client]:
+    make = LocalCluster
+    if on_gpus:
+        from dask_cuda import LocalCUDACluster as make  # type: ignore[no-redef]
+    with dask.config.set(_SETTINGS):
+        # New processes would otherwise run the user's script again, unless it has a __main__ guard.
+        main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+        try:
+            cluster = make(
+                n_workers=workers,
+                threads_per_worker=1,
+                memory_limit=memory,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                preload=[_IGNORE_CTRL_C],
+                silence_logs=logging.CRITICAL,
+            )
+        finally:
+            sys.modules["__main__"] = main
+        with cluster, Client(cluster, set_as_default=False) as client:
+            yield client

@@ -1,0 +1,136 @@
+import gc
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy.optimize import linear_sum_assignment
+
+from tests.random_records import BAGS, random_case
+from tests.support import assert_close, column_of, orders, reference_matrix, schema_of, tile
+from treepairs.kernels import kernels_for
+from treepairs.kernels.interface import Bags
+from treepairs.metric.distance import Distance
+
+pytest.importorskip("triton")
+
+cpu, cuda = kernels_for("cpu"), kernels_for("cuda")
+
+
+def bags_of(sizes, items, random):
+    listed = [np.sort(random.integers(1, items, size)) for size in sizes]
+    digests = random.integers(0, 2**64, len(sizes), np.uint64)
+    return Bags(np.cumsum([0, *sizes]), np.concatenate(listed).astype(np.int32), 0, digests)
+
+
+@pytest.mark.parametrize("seed", range(4, 30))
+def test_equal_to_the_reference_and_free_of_the_tiling(seed):
+    records, fields = random_case(seed, count=6, largest_bag=3)
+    distance = Distance(schema_of(records, fields), "cuda")
+    whole = tile(distance, records)
+    assert_close(whole, reference_matrix(records, fields))
+    np.testing.assert_array_equal(whole, whole.T)
+    assert whole[0, -1] == 0
+    np.testing.assert_array_equal(tile(distance, records[3:], records[:4]), whole[3:, :4])
+
+
+@pytest.mark.parametrize("bag", ["chamfer", "hausdorff"])
+@pytest.mark.parametrize("side", [4096, 64])
+def test_many_patches_and_long_bags_equal_the_cpu_bit_for_bit(bag, side):
+    random = np.random.default_rng(0)
+    records = [record | {"few": random.normal(size=random.integers(4)).tolist()} for record in orders(70)]
+    records[5]["long"], records[66]["long"] = (random.integers(40, size=n).tolist() for n in (70, 130))
+    schema = schema_of(records, {path: {"distance": bag} for path in ("items", "few", "long")})
+    found = tile(Distance(schema, "cuda", side), records[:37], records)
+    np.testing.assert_array_equal(found, tile(Distance(schema), records[:37], records))
+
+
+@pytest.mark.parametrize("bag", BAGS)
+def test_counting_in_several_steps(bag, monkeypatch):
+    monkeypatch.setattr("treepairs.kernels.cuda.counting._SPREAD_ENTRIES", 1)
+    random = np.random.default_rng(0)
+    records = [random.choice(["a", "b", "c", "d", None], random.integers(5)).tolist() for _ in range(40)]
+    fields = {"$": {"distance": bag}, "[]": {"kind": "category", "missing": 0.7}}
+    assert_close(
+        tile(Distance(schema_of(records, fields), "cuda"), records), reference_matrix(records, fields)
+    )
+
+
+@pytest.mark.parametrize(
+    ("sizes", "others"), [([1, 4, 7, 13], [2, 4, 5, 7, 12]), ([2, 6], [33, 70, 200, 300])]
+)
+@pytest.mark.parametrize("ties", [False, True])
+def test_assignment_equals_scipy(sizes, others, ties):
+    random = np.random.default_rng(1)
+    costs = (random.integers(3, size=(50, 60)) if ties else random.random((50, 60))).astype(np.float32)
+    rows, columns = bags_of(sizes, 50, random), bags_of(others, 60, random)
+    cuda.take_cpu_work()
+    found = cuda.to_numpy(cuda.cheapest_transport(cuda.from_numpy(costs), rows, columns, True))
+    assert cuda.take_cpu_work()["large bags"] == len(sizes) * others.count(300)
+    for row, column in np.ndindex(found.shape):
+        x, y = (
+            np.split(rows.items, rows.offsets[1:])[row],
+            np.split(columns.items, columns.offsets[1:])[column],
+        )
+        padded = costs[np.ix_(*(np.pad(items, (0, max(len(x), len(y)) - len(items))) for items in (x, y)))]
+        assert_close(found[row, column], padded[linear_sum_assignment(padded)].sum(dtype=np.float64))
+
+
+def test_a_far_item_in_both_bags_does_not_round_the_rest_away():
+    records = [[1e9, 0.1, 0.2, 0.3, 0.4], [1e9, 0.11, 0.22, 0.33]]
+    fields = {"$": {"distance": "partial"}, "[]": {"center": 0, "scale": 1}}
+    assert_close(
+        tile(Distance(schema_of(records, fields), "cuda"), records), reference_matrix(records, fields)
+    )
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("cost", [np.inf, np.nan])
+def test_the_solver_ends_on_costs_that_are_not_finite(cost):
+    random = np.random.default_rng(0)
+    costs = cuda.from_numpy(np.full((5, 5), cost, np.float32))
+    assert not cuda.is_finite(
+        cuda.cheapest_transport(costs, bags_of([3], 5, random), bags_of([4], 5, random), True)
+    )
+
+
+@pytest.mark.parametrize("knn", [1, 10, 20, 100, 300])
+@pytest.mark.parametrize("by_column", [False, True])
+def test_the_nearest_with_ties_and_over_several_tiles(knn, by_column):
+    matrix = np.random.default_rng(0).integers(9, size=(9, 160)).astype(np.float32)
+    kept = []
+    for kernels in (cpu, cuda):
+        heaps, table = kernels.empty_heaps(11, knn), kernels.from_numpy(matrix.T if by_column else matrix)
+        for first, skip in ((2**31 - 999, False), (0, True)):
+            kernels.keep_nearest(table, heaps[1:10], first, by_column=by_column, skip_diagonal=skip)
+        kept.append(np.sort(kernels.keys_in(heaps)))
+    np.testing.assert_array_equal(*kept)
+
+
+def test_a_block_is_copied_once_and_freed_with_its_original():
+    from treepairs.kernels.cuda.memory import _copies
+
+    distance = Distance(schema_of(orders(9)), "cuda")
+    block = distance.prepare(column_of(orders(9)))
+    distance.tile(block, block)
+    first = dict(_copies)
+    distance.tile(block, block)
+    assert all(copy is first.get(key) for key, copy in _copies.items())
+    del block
+    gc.collect()
+    assert len(_copies) < len(first)
+
+
+@pytest.mark.parametrize("architecture", [80, 90])
+def test_every_kernel_compiles_without_spills(architecture):
+    from treepairs.kernels.cuda.compiler import Kernel
+
+    command = [sys.executable, "-m", "tests.kernels.cuda.compile_all", str(architecture)]
+    printed = subprocess.check_output(command, env=os.environ | {"TRITON_INTERPRET": "0"})
+    compiled = [json.loads(line) for line in printed.splitlines()]
+    modules = [module for name, module in sys.modules.items() if name.startswith(cuda.__name__ + ".")]
+    kernels = {name for each in modules for name, value in vars(each).items() if isinstance(value, Kernel)}
+    assert {each["kernel"] for each in compiled} == kernels
+    assert [each for each in compiled if each["STACK"] or each["LOCAL"]] == []
