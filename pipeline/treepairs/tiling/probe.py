@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -28,20 +29,24 @@ def probe(work: Work, symmetric: bool, radius: float | None, patience: float) ->
     column_numbers = work.columns.sample_rows(count, seed=1)
     rows, columns = work.rows.prepare(row_numbers, distance), work.columns.prepare(column_numbers, distance)
     row_order, column_order = shuffler.permutation(len(rows)), shuffler.permutation(len(columns))
-    distance.tile(rows.take(row_order[:1]), columns.take(column_order[:1]))  # loads the kernels
-    side, before = _FIRST_SIDE, math.inf
-    while True:
+
+    def timed(side: int) -> tuple[float, Probe]:
         top, left = np.sort(row_order[:side]), np.sort(column_order[:side])
         began = time.perf_counter()
         table = distance.tile(rows.take(top), columns.take(left))
-        seconds = time.perf_counter() - began
-        # Twice the side takes about four times as long. Far less is overhead, and far more is compiling.
-        if side >= max(len(rows), len(columns)) or (seconds > patience and 2 < seconds / before < 8):
-            break
-        side, before = 2 * side, seconds
-    density = 0.0
-    if radius is not None:
-        near_rows, near_columns, _ = kernels.within_radius(table, radius)
-        own = row_numbers[top][near_rows] == column_numbers[left][near_columns]
-        density = (len(own) - (own.sum() if symmetric else 0)) / (len(top) * len(left))
-    return Probe(len(top) * len(left) / seconds, float(density))
+        seconds, pairs, near = time.perf_counter() - began, len(top) * len(left), 0
+        if radius is not None:
+            near_rows, near_columns, _ = kernels.within_radius(table, radius)
+            itself = row_numbers[top][near_rows] == column_numbers[left][near_columns]
+            near = len(itself) - (int(itself.sum()) if symmetric else 0)
+        return seconds, Probe(pairs / seconds, near / pairs)
+
+    side, before, found = _FIRST_SIDE, math.inf, timed(1)[1]  # which loads the kernels
+    with suppress(*kernels.OUT_OF_MEMORY):
+        while True:
+            seconds, found = timed(side)
+            # Twice the side takes about four times as long. Far less is overhead, and far more is compiling.
+            if side >= max(len(rows), len(columns)) or (seconds > patience and 2 < seconds / before < 8):
+                break
+            side, before = 2 * side, seconds
+    return found

@@ -62,7 +62,8 @@ class Work:
 
         def tiles(patch: Square) -> Iterator[Tile]:
             for top, left in squares(patch):
-                yield from self._tiles(top, left, *next(blocks), distance)
+                rows, columns = next(blocks)
+                yield from self._tiles(top, left, rows, columns, distance)
 
         blocks = overlapped(read, (each for patch in patches for each in squares(patch)), self.budget.readers)
         return ((*patch, tiles(patch)) for patch in patches)
