@@ -1,0 +1,149 @@
+"""Check the CUDA kernels on a real GPU, then time them beside the CPU's cores and plain PyTorch.
+
+Of the shared folder it needs conformance/cases.json, yardstick/ and data/records/mutagenesis.jsonl.
+With TRITON_INTERPRET=1 and a small --seconds it runs without a GPU, to try the benchmark itself.
+"""
+
+import argparse
+import json
+import math
+import os
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import padded_torch
+import yaml
+from distributed import Client
+from harness import SHARED, print_header, print_row, processor, yardstick
+
+import treepairs
+from treepairs.kernels.cuda.memory import DEVICE
+from treepairs.runtime import capacity, clusters
+
+CASES = [  # workload, bag, pairs a second to reach on an H100, the most records
+    ("repeated", "chamfer", 2e9, 500_000),
+    ("distinct", "chamfer", 50e6, 80_000),
+    ("repeated", "partial", 10e6, 60_000),
+]
+OVER_PYTORCH = 10
+KNN = 10
+
+
+class Workload:
+    """Corpora of any size, from files of seeded molecules that are drawn side by side and then kept."""
+
+    def __init__(self, name: str, folder: Path, client: Client, step: int) -> None:
+        self.name, self.folder, self.client, self.step = name, folder, client, step
+
+    def file(self, seed: int) -> Path:
+        if not (path := self.folder / f"{self.name}-{seed:04}.jsonl").exists():
+            path.write_bytes(yardstick("corpus", self.name, self.step, seed))
+        return path
+
+    def corpus(self, records: float) -> Path:
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+            files = list(threads.map(self.file, range(math.ceil(records / self.step))))
+        fields = yaml.safe_load((SHARED / "yardstick/fields.yaml").read_text()) | {"id": {"kind": "ignore"}}
+        corpus = self.folder / f"{self.name}-{len(files)}"
+        treepairs.ingest(files, corpus, id="", fields=fields, client=self.client)
+        return corpus
+
+
+def run(corpus: Path, client: Client | None, device: str, **options: object) -> dict:
+    return treepairs.pairs(
+        corpus, tempfile.mkdtemp(dir=corpus.parent), client=client, device=device, **options
+    )
+
+
+def check_conformance(folder: Path, client: Client | None) -> None:
+    cases = json.loads((SHARED / "conformance/cases.json").read_text())
+    for number, case in enumerate(cases):
+        source, corpus = folder / f"case-{number}.json", folder / f"case-{number}"
+        source.write_text(json.dumps(case["records"]))
+        treepairs.ingest(source, corpus, fields=case["fields"])
+        found = treepairs.load(run(corpus, client, "cuda")["result"]).to_numpy()
+        np.testing.assert_allclose(found, case["expected"], 1e-5, 1e-5, err_msg=case["name"])
+    print(f"All {len(cases)} conformance cases pass.\n", flush=True)
+
+
+def steady(
+    workload: Workload, bag: str, most: int, seconds: float, client: Client | None, device: str
+) -> dict:
+    """Corpora grow until a run's tiles take `seconds`. The first runs also warm the workers."""
+    records = workload.step
+    while True:
+        summary = run(workload.corpus(records), client, device, bag=bag, knn=KNN)
+        took, records = summary["pairs"] / summary["pairs_per_second"], summary["rows"]
+        if took >= seconds or records >= most:
+            return summary | {"took": took}
+        records = min(most, records * min(math.sqrt(1.3 * seconds / took), 8))
+
+
+def plain_pytorch(workload: Workload, bag: str, gpus: Client | None, count: int) -> float:
+    """Pairs a second. Its distances, and both devices' neighbours, are checked against one another."""
+    with workload.file(0).open() as lines:
+        molecules = [json.loads(line) for line in islice(lines, count)]
+    padded = padded_torch.pad(molecules, DEVICE)
+    padded_torch.all_pairs(padded.part(0, 64), bag)
+    began = time.perf_counter()
+    matrix = padded_torch.all_pairs(padded, bag).numpy()
+    rate = matrix.size / (time.perf_counter() - began)
+    corpus = workload.corpus(1)
+    whole = treepairs.load(run(corpus, workload.client, "cpu", bag=bag)["result"]).to_numpy()
+    np.testing.assert_allclose(matrix, whole[:count, :count], 1e-4, 1e-4)
+    indices, distances = treepairs.load(run(corpus, gpus, "cuda", bag=bag, knn=KNN)["result"]).to_knn()
+    np.testing.assert_allclose(distances, np.sort(whole)[:, : KNN + 1], 2e-5, 2e-5)
+    np.testing.assert_allclose(distances, np.take_along_axis(whole, indices, 1), 2e-5, 2e-5)
+    return rate
+
+
+def described(summary: dict) -> str:
+    return f"{summary['pairs_per_second']:,.0f} ({summary['rows']:,} records, {summary['took']:.1f} s)"
+
+
+def main(seconds: float, step: int) -> bool:
+    began, reached = time.monotonic(), []
+    on_gpus, on_cores = capacity.of_machine(None, "cuda"), capacity.of_machine(None, "cpu")
+    print(f"{on_gpus.slots} x {on_gpus.gpu}; {processor()}")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        clusters.local_cluster(on_cores.slots, on_cores.memory, on_gpus=False) as cores,
+        clusters.local_cluster(on_gpus.slots, on_gpus.memory, on_gpus=DEVICE.type == "cuda") as gpus,
+    ):
+        check_conformance(Path(folder), gpus)
+        print_header(
+            "workload", "bag", "GPU pairs/s", "target", "CPU pairs/s", "PyTorch pairs/s", "over PyTorch"
+        )
+        for name, bag, target, most in CASES:
+            workload = Workload(name, Path(folder), cores, step)
+            plain = plain_pytorch(workload, bag, gpus, min(step, 1000 if bag == "chamfer" else 300))
+            gpu = steady(workload, bag, most, seconds, gpus, "cuda")
+            cpu = steady(workload, bag, most, seconds / 2, cores, "cpu")
+            ratio = gpu["pairs_per_second"] / on_gpus.slots / plain
+            print_row(
+                f"`{name}`",
+                bag,
+                described(gpu),
+                f"{target:,.0f}",
+                described(cpu),
+                f"{plain:,.0f}",
+                f"{ratio:.1f}x",
+            )
+            reached.append(gpu["pairs_per_second"] / on_gpus.slots >= target and ratio >= OVER_PYTORCH)
+    print(f"\nTook {time.monotonic() - began:.0f} s.")
+    return all(reached)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=10, help="the least that a timed GPU run lasts")
+    parser.add_argument("--step", type=int, default=2000, help="corpora grow by this many records")
+    try:
+        sys.exit(0 if main(**vars(parser.parse_args())) else "A target was missed.")
+    except treepairs.InputError as error:
+        sys.exit(str(error))
