@@ -9,7 +9,8 @@ from tests.support import assert_close, assert_holds, cluster_of, interrupt, nee
 from treepairs import InputError, load, pairs, pairwise
 from treepairs.errors import DeviceError
 from treepairs.metric.distance import Distance
-from treepairs.runtime import gpus
+from treepairs.runtime import capacity, gpus
+from treepairs.runtime.pool import Pool
 from treepairs.tiling import sizing, tiles
 
 pytestmark = needs_triton
@@ -68,14 +69,14 @@ def test_a_tile_that_runs_out_of_memory_is_split(corpus, tmp_path, monkeypatch, 
     import torch
 
     def tile_in_little_memory(distance, rows, columns):
-        if len(rows) * len(columns) > 40**2:
+        if len(rows) * len(columns) > 50**2:
             raise torch.OutOfMemoryError
         return usual(distance, rows, columns)
 
     usual = Distance.tile
     expected = pairwise(RECORDS)
     monkeypatch.setattr(Distance, "tile", tile_in_little_memory)
-    monkeypatch.setattr(sizing, "task_side", lambda *_: 128)
+    monkeypatch.setattr(sizing, "task_side", lambda *_: 512)
     assert pairs(corpus, tmp_path / "result", device="cuda", **output)["tiles_split"] == 1
     assert_holds(load(tmp_path / "result"), expected, output)
 
@@ -101,7 +102,7 @@ def test_a_gpu_that_disagrees_stops_the_run(corpus, tmp_path, monkeypatch, kerne
     usual = getattr(cuda, kernel)
     monkeypatch.setattr(cuda, kernel, lambda *arguments: fault(usual(*arguments)))
     with pytest.raises(DeviceError, match=message):
-        pairs(corpus, tmp_path / "result", device="cuda")
+        pairs(corpus, tmp_path / "result", device="cuda", knn=2)
     assert not (tmp_path / "result").exists()
 
 
@@ -126,3 +127,37 @@ def test_each_row_of_tiles_begins_where_the_last_one_ended():
 
     squares = list(Grid(96, 96, 32, False).squares(range(96), range(96), 32))
     assert all(one[0] == other[0] or one[1] == other[1] for one, other in itertools.pairwise(squares))
+
+
+def test_a_run_stops_when_the_workers_that_it_is_tied_to_are_gone(client, monkeypatch):
+    gone = ["tcp://127.0.0.1:1"]  # only a name for the scheduler to look up
+    monkeypatch.setattr(
+        capacity, "of_cluster", lambda *_: capacity.Capacity(1, 10**9, "H100", gone, {"workers": gone})
+    )
+    monkeypatch.setattr("treepairs.runtime.pool._LOOK_EVERY", 0.01)
+    with Pool(client=client) as pool:
+        with pytest.raises(DeviceError, match="is gone"):
+            pool.gpu_memory()
+        pool.watch(pool.compute(int))
+        with pytest.raises(DeviceError, match="is gone"):
+            pool.next_finished()
+
+
+@pytest.mark.parametrize(("output", "kernel"), [({}, "to_numpy"), ({"knn": 3}, "keep_nearest")], ids=str)
+def test_a_task_whose_reduction_runs_out_of_memory_is_redone(corpus, tmp_path, monkeypatch, output, kernel):
+    from treepairs.kernels import cpu
+
+    def in_little_memory(table, *arguments, **options):
+        if table.rows > 32:
+            raise MemoryError
+        return usual(table, *arguments, **options)
+
+    expected, usual = pairwise(RECORDS), getattr(cpu, kernel)
+    monkeypatch.setattr(cpu, kernel, in_little_memory)
+    assert pairs(corpus, tmp_path / "result", device="cpu", **output)["tiles_split"]
+    assert_holds(load(tmp_path / "result"), expected, output)
+
+
+def test_a_gpu_s_task_has_several_tiles_to_overlap():
+    budget = sizing.share_memory(128 * 10**9, 80 * 10**9, 100, 100, lambda side, _: 28 * side**2)
+    assert [sizing.fitted_to_tasks(budget, side, 1024).block_rows for side in (8192, 2**17)] == [2048, 16384]

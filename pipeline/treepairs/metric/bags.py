@@ -146,8 +146,10 @@ class BagMeasure:
         return table
 
     def _streams(self, rows: BagValues, columns: BagValues, context: Context) -> bool:
-        flat = self.is_nearest and isinstance(self.item, DictMeasure) and not self.item.children
-        return flat and context.kernels.prefers_streaming(
+        flat = isinstance(self.item, DictMeasure) and not self.item.children
+        if not (flat and self.is_nearest and context.may_stream):
+            return False
+        return context.kernels.prefers_streaming(
             rows.items.leaves, columns.items.leaves, rows.bags, columns.bags
         )
 

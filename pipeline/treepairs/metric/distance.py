@@ -62,18 +62,20 @@ class Block:
 
 
 class Distance:
-    def __init__(self, schema: Field, device: str = "cpu", table_side: int = LARGEST_TABLE_SIDE) -> None:
-        self.schema, self.device, self.table_side = schema, device, table_side
+    def __init__(
+        self,
+        schema: Field,
+        device: str = "cpu",
+        table_side: int = LARGEST_TABLE_SIDE,
+        may_stream: bool = True,
+    ) -> None:
+        self.device, self.table_side, self.may_stream = device, table_side, may_stream
         root = measure_of(schema)
         self.root = root if isinstance(root, DictMeasure) else lone_measure(schema, measure_of)
 
     @property
     def kernels(self) -> Kernels:
         return kernels_for(self.device)
-
-    def on(self, device: str) -> "Distance":
-        """A block that one has prepared serves the other too."""
-        return Distance(self.schema, device, self.table_side)
 
     def prepare(self, column: Column, name: Callable[[int], str] = "record {}".format) -> Block:
         try:
@@ -96,5 +98,8 @@ class Distance:
         return table
 
     def peak_bytes(self, largest_pairs: Mapping[Path, int]) -> int:
-        """Of the tables alive at once. `largest_pairs` has the product of each bag's two largest sizes."""
-        return 4 * self.root.peak_entries(self.table_side, largest_pairs)
+        """Of the tables alive at once, the tile before included.
+
+        `largest_pairs` has the product of each bag's two largest sizes.
+        """
+        return 4 * (self.table_side**2 + self.root.peak_entries(self.table_side, largest_pairs))

@@ -35,6 +35,10 @@ class Context(Protocol):
     @property
     def table_side(self) -> int: ...
 
+    @property
+    def may_stream(self) -> bool:
+        """Whether flat items may do without a table."""
+
 
 class Measure(Protocol):
     def prepare(self, column: Any) -> tuple[Any, Index]:

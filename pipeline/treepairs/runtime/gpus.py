@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import shutil
+import sysconfig
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -49,6 +51,9 @@ def find_gpus() -> Gpus:
         return Gpus(lacking="PyTorch sees no GPU")
     if not find_spec("triton"):
         return Gpus(lacking=f"Triton is not installed ({INSTALL})")
+    has_compiler = any(shutil.which(name) for name in (os.environ.get("CC", "gcc"), "clang"))
+    if not (has_compiler and os.path.exists(f"{sysconfig.get_path('include')}/Python.h")):
+        return Gpus(lacking="Triton needs a C compiler and Python's headers")
     first = torch.cuda.get_device_properties(0)
     if (first.major, first.minor) < _OLDEST:
         return Gpus(lacking=f"the {first.name} is older than Ampere")

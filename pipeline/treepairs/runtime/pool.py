@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent import futures
 from contextlib import ExitStack, suppress
-from queue import SimpleQueue
+from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from treepairs.errors import InputError
+from treepairs.errors import DeviceError, InputError
 from treepairs.runtime import capacity, gpus
 
 if TYPE_CHECKING:
@@ -20,6 +22,7 @@ T = TypeVar("T")
 Future = Any
 
 WORTH_A_CLUSTER = 8.0  # seconds of work; starting one takes about three
+_LOOK_EVERY = 5.0  # seconds
 
 
 class Pool:
@@ -97,8 +100,22 @@ class Pool:
         return self._background.submit(_with_values, function, *arguments)
 
     def on_each_device(self, function: Callable[[], T]) -> list[T]:
-        places = [{"workers": [address]} for address in self._offer.addresses] or [{}]
-        return [future.result() for future in [self.submit(function, **place) for place in places]]
+        if not self._client:
+            return [function()]
+        calls = {address: self.submit(function, workers=[address]) for address in self._offer.addresses}
+        for address, future in calls.items():
+            while not future.done():
+                self._require_any([address])
+                time.sleep(0.05)
+        return [future.result() for future in calls.values()]
+
+    def _require_any(self, addresses: list[str]) -> None:
+        """A task that is tied to workers would wait for ever once they are gone."""
+        if self._client and addresses and not self._client.nthreads(addresses):
+            raise DeviceError(
+                f"The GPU worker at {addresses[0]} is gone. Run again to go on.\n"
+                "If the workers declare --resources GPU=1, a run in progress takes their replacements."
+            )
 
     def gpu_memory(self) -> int | None:
         """The free bytes that each task has."""
@@ -117,7 +134,11 @@ class Pool:
 
     def next_finished(self) -> Future:
         """Raises what a task raised. Does not fetch what it returned."""
-        future = self._finished.get()
+        while True:
+            with suppress(Empty):
+                future = self._finished.get(timeout=_LOOK_EVERY)
+                break
+            self._require_any(self._offer.placement.get("workers", []))
         if isinstance(future, futures.Future) or future.status != "finished":
             future.result()
         return future
@@ -129,7 +150,9 @@ class Pool:
     @property
     def window(self) -> int:
         """How many tasks to keep in flight."""
-        return 2 * self.slots + 1 if self._client or self.gpu else 1
+        if self.gpu:  # a task also keeps its place while it is being written
+            return 4 * self.slots + 1
+        return 2 * self.slots + 1 if self._client else 1
 
     def map(self, function: Callable[..., T], each: Iterable[Any], *shared: Any) -> Generator[T, None, None]:
         """function(item, *shared) in order. After a failure, none of its tasks is still running."""
@@ -188,6 +211,8 @@ def _beside_other_tasks(function: Callable[..., T], *arguments: Any) -> T:
 
 
 def _peak_memory() -> int:
+    if sys.platform == "linux":  # where getrusage would count what the parent held before this process began
+        return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

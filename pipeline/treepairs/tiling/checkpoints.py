@@ -16,7 +16,7 @@ from treepairs.runtime.progress import Advance
 from treepairs.runtime.storage import Place
 from treepairs.tiling.edges import Edges, Selection, find_edges
 from treepairs.tiling.grid import Done, Grid, Task, cut
-from treepairs.tiling.tiles import Work
+from treepairs.tiling.tiles import Work, within_memory
 
 _DAMAGE = (FileNotFoundError, zipfile.BadZipFile, ValueError, KeyError, EOFError)
 
@@ -58,9 +58,8 @@ class Checkpoints:
         folding: dict[Future, tuple[range, list[Future]]] = {}
         while True:
             while len(task_of) < pool.window and not pool.has_finished and (task := next(tasks, None)):
-                task_of[pool.watch(pool.compute(find_edges, task, work.for_task(task), self.selection))] = (
-                    task
-                )
+                future = pool.compute(within_memory, find_edges, task, work.for_task(task), self.selection)
+                task_of[pool.watch(future)] = task
             if not task_of:
                 return
             future = pool.next_finished()

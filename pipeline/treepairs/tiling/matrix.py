@@ -12,7 +12,7 @@ from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import Advance
 from treepairs.runtime.storage import Place
 from treepairs.tiling.grid import Done, Grid, Task, local
-from treepairs.tiling.tiles import Work
+from treepairs.tiling.tiles import Work, within_memory
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,9 @@ class MatrixStore:
             self._create()
         in_flight: dict[Any, Task] = {}
         for task in tasks:
-            in_flight[pool.watch(pool.compute(_compute, task, work.for_task(task), self))] = task
+            in_flight[pool.watch(pool.compute(within_memory, _compute, task, work.for_task(task), self))] = (
+                task
+            )
             while len(in_flight) >= pool.window or pool.has_finished:
                 advance(in_flight.pop(pool.next_finished()).pairs)
         while in_flight:

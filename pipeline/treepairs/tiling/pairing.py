@@ -85,7 +85,7 @@ def pairs(
         generation = Generation(root, published.generation + 1 if published else 1, request)
         if not (rebuild or dry_run):
             generation.refuse_if_changed(published)
-        work = plan_work(rows, columns, schema, pool, tile)
+        work = plan_work(rows, columns, schema, pool, tile, request.knn)
         if pool.gpu:
             log.info("Checking the GPU's kernels against the CPU's.")
             pool.on_each_device(work.get_ready)
@@ -116,7 +116,8 @@ class _Run:
         begun = generation.begun()
         grid = begun.grid if begun else Grid(*sizes, Grid.cell_for(*sizes), request.against is None)
         patience = _DRY_RUN_PATIENCE if dry_run else _PATIENCE
-        self.probe = pool.compute(probe, work, grid.symmetric, request.radius, patience).result()
+        pool.watch(pool.compute(probe, work, grid.symmetric, request.radius, patience))
+        self.probe = pool.next_finished().result()
         self.outlook = Outlook.of(request, grid, self.probe, MatrixStore(generation.folder, grid))
         band = sizing.band_rows(grid, work.budget, self.outlook.neighbours_per_row)
         self.plan = begun or Plan(request, *sizes, grid.cell, band)
@@ -161,9 +162,7 @@ class _Run:
         side = sizing.task_side(
             grid, self.work.budget, self.probe.rate, pool.slots, self.probe.density, self.plan.request.knn
         )
-        block_rows = min(self.work.budget.block_rows, side)
-        block_rows -= block_rows % grid.cell if block_rows > grid.cell else 0
-        work = replace(self.work, budget=replace(self.work.budget, block_rows=block_rows))
+        work = replace(self.work, budget=sizing.fitted_to_tasks(self.work.budget, side, grid.cell))
         if self.done.any():
             log.info(
                 "Resuming with %s of %s pairs left.", *map(units.quantity, (self.pairs_left, grid.pairs))

@@ -30,7 +30,9 @@ class Side:
         return {bag.path: self.inferred.bag_sizes(bag).largest_two() for bag in bags}
 
 
-def plan_work(rows: Side, columns: Side, schema: Field, pool: Pool, tile: int | None) -> Work:
+def plan_work(
+    rows: Side, columns: Side, schema: Field, pool: Pool, tile: int | None, knn: int | None
+) -> Work:
     memory, gpu_memory, device = pool.memory, pool.gpu_memory(), pool.device
     least = (sizing.GPU_PROCESS_BYTES if pool.gpu else sizing.PROCESS_BYTES) + sizing.LEAST_SPARE_BYTES
     if memory < least:
@@ -63,7 +65,7 @@ def plan_work(rows: Side, columns: Side, schema: Field, pool: Pool, tile: int | 
             )
     if tile:
         budget = replace(budget, block_rows=min(budget.block_rows, tile))
-    return Work(uuid.uuid4().hex, schema, device, budget, *sides)
+    return Work(uuid.uuid4().hex, schema, device, budget, *sides, knn and min(knn, len(sides[1])))
 
 
 def warn_of_new_fields(rows: Side, columns: Side) -> None:

@@ -1,55 +1,70 @@
-"""A GPU is trusted with a run only after it agrees with the CPU on a small tile of the same records."""
+"""A GPU is trusted with a run only after it agrees with the CPU on small tiles of the same records."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from treepairs.corpus.records import Records
 from treepairs.errors import DeviceError, InputError
 from treepairs.kernels.interface import Kernels, Matrix
-from treepairs.metric.distance import Distance
+from treepairs.metric.distance import Block, Distance
+from treepairs.schema.fields import Field
 
 TOLERANCE = 2e-5  # each device may be 1e-5 x (1 + the distance) from the truth
-_MOST_RECORDS = 24
-_MOST_ITEMS = 2**15
+_MOST_ROWS, _MOST_COLUMNS = 34, 66  # a little more than one program of a kernel computes
+_MOST_ITEMS = 2**16
 _WAY_OUT = "Pass --device cpu."
 
 
-def check_against_cpu(distance: Distance, row_records: Records, column_records: Records) -> None:
-    rows, columns = (
-        records.prepare(records.sample_rows(_sample_size(records), seed), distance)
-        for seed, records in enumerate([row_records, column_records])
-    )
-    cpu = distance.on("cpu")
-    for others in (rows,) if row_records is column_records and len(row_records) == 1 else (rows, columns):
+def check_against_cpu(
+    schema: Field, device: str, table_side: int, sides: tuple[Records, Records], knn: int | None
+) -> None:
+    cpu = Distance(schema, "cpu", table_side)
+    rows, columns = _sample(sides[0], _MOST_ROWS, cpu), _sample(sides[1], _MOST_COLUMNS, cpu)
+    if sides[0] is sides[1] and len(sides[0]) == 1:
+        columns = rows
+    # Small tiles share few items and are streamed, where the run's large ones may use tables.
+    for others, may_stream in ((rows, True), (columns, True), (columns, False)):
+        gpu = Distance(schema, device, table_side, may_stream)
         expected = cpu.kernels.to_numpy(cpu.tile(rows, others))
-        try:
-            found = distance.kernels.to_numpy(distance.tile(rows, others))
-            reduced = _reductions(distance.kernels, expected)
-        except InputError:
-            raise DeviceError(f"The GPU gave a distance that is not finite. {_WAY_OUT}") from None
-        except Exception as error:
-            raise DeviceError(f"The GPU kernels failed: {error}\n{_WAY_OUT}") from error
+        with _blaming_the_gpu():
+            found = gpu.kernels.to_numpy(gpu.tile(rows, others))
         if (wrong := ~np.isclose(found, expected, TOLERANCE, TOLERANCE)).any():
             row, column = np.argwhere(wrong)[0]
             raise DeviceError(
                 f"Between {rows.name(row)} and {others.name(column)}, the GPU finds {found[row, column]:.7g} "
                 f"and the CPU {expected[row, column]:.7g}. {_WAY_OUT}"
             )
-        if reduced != _reductions(cpu.kernels, expected):
-            raise DeviceError(
-                f"The GPU picks other neighbours than the CPU from the same distances. {_WAY_OUT}"
-            )
+    with _blaming_the_gpu():
+        picked = _picks(gpu.kernels, expected, knn)
+    if picked != _picks(cpu.kernels, expected, knn):
+        raise DeviceError(f"The GPU picks other neighbours than the CPU from the same distances. {_WAY_OUT}")
 
 
-def _sample_size(records: Records) -> int:
-    return int(np.clip(_MOST_ITEMS / records.items_per_row, 2, _MOST_RECORDS))
+def _sample(records: Records, most: int, distance: Distance) -> Block:
+    count = int(np.clip(_MOST_ITEMS / records.items_per_row, 2, most))
+    return records.prepare(records.sample_rows(count, seed=most), distance)
 
 
-def _reductions(kernels: Kernels, matrix: Matrix) -> list[object]:
+@contextmanager
+def _blaming_the_gpu() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise DeviceError(f"The GPU gave a distance that is not finite. {_WAY_OUT}") from None
+    except Exception as error:
+        raise DeviceError(f"The GPU kernels failed: {error}\n{_WAY_OUT}") from error
+
+
+def _picks(kernels: Kernels, matrix: Matrix, knn: int | None) -> list[object]:
     table = kernels.from_numpy(matrix)
-    rows, columns, _ = kernels.within_radius(table, float(np.median(matrix)))
-    found: list[object] = [sorted(zip(rows.tolist(), columns.tolist(), strict=True))]
+    if knn is None:
+        rows, columns, _ = kernels.within_radius(table, float(np.median(matrix)))
+        return [sorted(zip(rows.tolist(), columns.tolist(), strict=True))]
+    picks = []
     for by_column in (False, True):
-        heaps = kernels.empty_heaps(matrix.shape[by_column], 3)
+        heaps = kernels.empty_heaps(matrix.shape[by_column], knn)
         kernels.keep_nearest(table, heaps, 0, by_column=by_column, skip_diagonal=by_column)
-        found.append(np.sort(kernels.keys_in(heaps)).tolist())
-    return found
+        picks.append(np.sort(kernels.keys_in(heaps)).tolist())
+    return picks

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from treepairs.tiling.grid import Grid, floor_power_of_two
 
@@ -78,6 +78,7 @@ def share_memory(
 def task_side(grid: Grid, budget: Budget, rate: float, slots: int, density: float, knn: int | None) -> int:
     """`rate` is in pairs a second on one worker, and `density` is the share of pairs within the radius."""
     seconds = max(TASK_SECONDS, slots / 16)  # a scheduler hands out only some hundred tasks a second
+    seconds *= 4 if budget.readers else 1  # nothing overlaps with a task's first read and last write
     limits = [math.sqrt(rate * seconds), 0.8 * budget.cached_rows]
     if slots > 1:
         limits.append(math.sqrt(grid.pairs / (6 * slots)))  # enough tasks that the last ones end together
@@ -86,6 +87,12 @@ def task_side(grid: Grid, budget: Budget, rate: float, slots: int, density: floa
     if density:
         limits.append(math.sqrt(budget.edges / (2 * density)))
     return max(grid.cell, floor_power_of_two(min(limits)))
+
+
+def fitted_to_tasks(budget: Budget, side: int, cell: int) -> Budget:
+    """Blocks are whole cells or parts of one. Reading can only overlap if a task has several tiles."""
+    rows = min(budget.block_rows, max(side // 4, cell) if budget.readers else side)
+    return replace(budget, block_rows=rows - rows % cell if rows > cell else rows)
 
 
 def band_rows(grid: Grid, budget: Budget, neighbours_per_row: float) -> int:

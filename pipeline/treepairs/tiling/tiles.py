@@ -2,8 +2,9 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,10 +15,11 @@ from treepairs.metric.distance import Block, Distance
 from treepairs.runtime.overlap import overlapped
 from treepairs.schema.fields import Field
 from treepairs.tiling.blocks import cached_block
-from treepairs.tiling.grid import Grid, Task, cut, local
+from treepairs.tiling.grid import Grid, Task, cut, floor_power_of_two, local
 from treepairs.tiling.selfcheck import check_against_cpu
 from treepairs.tiling.sizing import SMALLEST_TABLE_SIDE, Budget
 
+T = TypeVar("T")
 Square = tuple[range, range]
 Tile = tuple[range, range, Table]
 
@@ -35,6 +37,7 @@ class Work:
     budget: Budget
     rows: Records
     columns: Records
+    knn: int | None
 
     def for_task(self, task: Task) -> "Work":
         return replace(self, rows=self.rows.covering(task.rows), columns=self.columns.covering(task.columns))
@@ -45,7 +48,9 @@ class Work:
     def get_ready(self) -> None:
         """Once in each process, so also on a worker that joins in the middle of the run."""
         if self.device != "cpu" and self.run not in _checked:
-            check_against_cpu(self.distance(), self.rows, self.columns)
+            check_against_cpu(
+                self.schema, self.device, self.budget.table_side, (self.rows, self.columns), self.knn
+            )
             _checked.add(self.run)
 
     def patches(self, task: Task) -> Iterator[tuple[range, range, Iterator[Tile]]]:
@@ -110,6 +115,22 @@ class Work:
 
 def _halves(span: range, block: Block) -> list[tuple[range, Block]]:
     return [(half, block.take(np.r_[local(half, span)])) for half in cut(span, -(-len(span) // 2))]
+
+
+def within_memory(compute: Callable[..., T], task: Task, work: Work, *arguments: Any) -> T:
+    """If memory runs out beside a tile, in its reduction, the task is begun again with smaller tiles."""
+    kernels = work.distance().kernels
+    while True:
+        try:
+            return compute(task, work, *arguments)
+        except kernels.OUT_OF_MEMORY as error:
+            if work.budget.block_rows == 1:
+                raise InputError(f"Out of memory, even for the smallest tiles: {error}") from None
+        kernels.release()
+        _accounts[work.run]["splits"] += 1
+        work = replace(
+            work, budget=replace(work.budget, block_rows=floor_power_of_two(work.budget.block_rows / 2))
+        )
 
 
 def take_account(run: str) -> Counter[str]:

@@ -134,3 +134,14 @@ def test_every_kernel_compiles_without_spills(architecture):
     kernels = {name for each in modules for name, value in vars(each).items() if isinstance(value, Kernel)}
     assert {each["kernel"] for each in compiled} == kernels
     assert [each for each in compiled if each["STACK"] or each["LOCAL"]] == []
+
+
+@pytest.mark.parametrize("bag", ["partial", "wasserstein"])
+def test_large_bags_on_both_sides_go_to_the_cpu(bag):
+    random = np.random.default_rng(0)
+    records = [random.normal(size=size).round(2).tolist() for size in (0, 2, 2, 3, 257, 257, 290)]
+    schema = schema_of(records, {"$": {"distance": bag}})
+    found, expected = tile(Distance(schema, "cuda"), records), tile(Distance(schema), records)
+    assert_close(found, expected)
+    np.testing.assert_array_equal(found, found.T)
+    np.testing.assert_array_equal(tile(Distance(schema, "cuda"), records[2:5], records), found[2:5])

@@ -26,7 +26,7 @@ class Side(NamedTuple):
 
 
 def cheapest_transport(items: Table, rows: Bags, columns: Bags, partial: bool, matched: int = 0) -> Table:
-    """Matchings between bags of up to `matched` items are left at 0: a GPU has solved them."""
+    """Pairs of one size, up to `matched`, are left at 0: a GPU has solved them."""
     out = _where_larger(items, rows, columns, partial, matched)
     rest = out if rows is columns else _where_larger(transposed(items), columns, rows, partial, matched)
     np.maximum(out.strips, transposed(rest).strips, out=out.strips)
@@ -65,8 +65,6 @@ def _solve_pairs(
     for bag in range(len(larger.digests)):
         own = larger.items[larger.offsets[bag] : larger.offsets[bag + 1]]
         width = len(own)
-        if partial and width <= matched:
-            continue
         _lay_along_lanes(table, own, costs, square)
         for other in range(bag if same else len(others.digests)):
             rows = others.items[others.offsets[other] : others.offsets[other + 1]]

@@ -15,7 +15,7 @@ from treepairs.kernels.cuda.host import from_cpu
 from treepairs.kernels.cuda.memory import resident
 from treepairs.kernels.cuda.solver import assignment
 from treepairs.kernels.cuda.tables import Table, View, empty, extent, listed, to_numpy, view
-from treepairs.kernels.interface import Bags, Matrix
+from treepairs.kernels.interface import Bags, Index, Matrix
 
 _BATCHES = {4: 32, 8: 16, 16: 4, 32: 2, 64: 1, 128: 1, 256: 1}  # problems to a warp, by their width
 LARGEST_MATCHING = max(_BATCHES)
@@ -32,26 +32,52 @@ def cheapest_transport(items: Table, rows: Bags, columns: Bags, partial: bool) -
     _match_where_larger(out, items, rows, columns, partial)
     if rows is not columns:
         _match_where_larger(out.T, items.T, columns, rows, partial)
-    if unsolved := len(rows) * len(columns) - _matched_pairs(rows, columns, partial):
-
-        def solve_the_rest() -> Matrix:
-            from treepairs.kernels import cpu
-
-            costs = cpu.from_numpy(to_numpy(items))
-            return cpu.to_numpy(cpu.cheapest_transport(costs, rows, columns, partial, LARGEST_MATCHING))
-
-        torch.maximum(
-            out, from_cpu("large bags" if partial else "transport", unsolved, solve_the_rest), out=out
-        )
+    tall, wide = (
+        int(np.searchsorted(bags.sizes, LARGEST_MATCHING, side="right")) for bags in (rows, columns)
+    )
+    if partial:
+        for top, left in (
+            (slice(tall, len(rows)), slice(0, len(columns))),
+            (slice(0, tall), slice(wide, len(columns))),
+        ):
+            if pairs := out[top, left].numel():
+                out[top, left] = _on_cpu(
+                    "large bags", pairs, items, _part(rows, top), _part(columns, left), True
+                )
+    elif pairs := out.numel() - _equal_pairs(rows.sizes[:tall], columns.sizes[:wide]):
+        own = _part(rows, slice(0, len(rows)))
+        others = own if rows is columns else _part(columns, slice(0, len(columns)))
+        torch.maximum(out, _on_cpu("transport", pairs, items, own, others, False), out=out)
     return out
 
 
-def _matched_pairs(rows: Bags, columns: Bags, partial: bool) -> int:
-    own, others = (
-        np.bincount(bags.sizes[bags.sizes <= LARGEST_MATCHING], minlength=LARGEST_MATCHING + 1)
-        for bags in (rows, columns)
+def _equal_pairs(row_sizes: Index, column_sizes: Index) -> int:
+    own, others = (np.bincount(sizes, minlength=LARGEST_MATCHING + 1) for sizes in (row_sizes, column_sizes))
+    return int(own @ others)
+
+
+class _Part(NamedTuple):
+    bags: Bags
+    items: Index  # the table's number for each of theirs
+
+
+def _part(bags: Bags, chosen: slice) -> _Part:
+    offsets = bags.offsets[chosen.start : chosen.stop + 1]
+    used, numbers = np.unique(np.append(bags.items[offsets[0] : offsets[-1]], bags.null), return_inverse=True)
+    return _Part(
+        Bags(offsets - offsets[0], numbers[:-1].astype(np.int32), int(numbers[-1]), bags.digests[chosen]),
+        used,
     )
-    return int(own.sum() * others.sum() if partial else own @ others)
+
+
+def _on_cpu(what: str, pairs: int, items: Table, rows: _Part, columns: _Part, partial: bool) -> Table:
+    def solve() -> Matrix:
+        from treepairs.kernels import cpu
+
+        costs = cpu.from_numpy(to_numpy(items[resident(rows.items)[:, None], resident(columns.items)]))
+        return cpu.to_numpy(cpu.cheapest_transport(costs, rows.bags, columns.bags, partial, LARGEST_MATCHING))
+
+    return from_cpu(what, pairs, solve)
 
 
 def _signed_digests(bags: Bags) -> Any:
