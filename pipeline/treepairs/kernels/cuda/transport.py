@@ -32,23 +32,29 @@ def cheapest_transport(items: Table, rows: Bags, columns: Bags, partial: bool) -
     _match_where_larger(out, items, rows, columns, partial)
     if rows is not columns:
         _match_where_larger(out.T, items.T, columns, rows, partial)
-    tall, wide = (
-        int(np.searchsorted(bags.sizes, LARGEST_MATCHING, side="right")) for bags in (rows, columns)
-    )
-    if partial:
-        for top, left in (
-            (slice(tall, len(rows)), slice(0, len(columns))),
-            (slice(0, tall), slice(wide, len(columns))),
-        ):
-            if pairs := out[top, left].numel():
-                out[top, left] = _on_cpu(
-                    "large bags", pairs, items, _part(rows, top), _part(columns, left), True
-                )
-    elif pairs := out.numel() - _equal_pairs(rows.sizes[:tall], columns.sizes[:wide]):
+    (_match_large_bags if partial else _transport_the_rest)(out, items, rows, columns)
+    return out
+
+
+def _matched(bags: Bags) -> int:
+    """How many of the first bags are small enough for the device."""
+    return int(np.searchsorted(bags.sizes, LARGEST_MATCHING, side="right"))
+
+
+def _match_large_bags(out: Table, items: Table, rows: Bags, columns: Bags) -> None:
+    last_rows = slice(_matched(rows), len(rows)), slice(0, len(columns))
+    last_columns = slice(0, _matched(rows)), slice(_matched(columns), len(columns))
+    for top, left in (last_rows, last_columns):
+        if pairs := out[top, left].numel():
+            sides = _part(rows, top), _part(columns, left)
+            out[top, left] = _on_cpu("large bags", pairs, items, *sides, partial=True)
+
+
+def _transport_the_rest(out: Table, items: Table, rows: Bags, columns: Bags) -> None:
+    if pairs := out.numel() - _equal_pairs(rows.sizes[: _matched(rows)], columns.sizes[: _matched(columns)]):
         own = _part(rows, slice(0, len(rows)))
         others = own if rows is columns else _part(columns, slice(0, len(columns)))
-        torch.maximum(out, _on_cpu("transport", pairs, items, own, others, False), out=out)
-    return out
+        torch.maximum(out, _on_cpu("transport", pairs, items, own, others, partial=False), out=out)
 
 
 def _equal_pairs(row_sizes: Index, column_sizes: Index) -> int:
@@ -64,10 +70,8 @@ class _Part(NamedTuple):
 def _part(bags: Bags, chosen: slice) -> _Part:
     offsets = bags.offsets[chosen.start : chosen.stop + 1]
     used, numbers = np.unique(np.append(bags.items[offsets[0] : offsets[-1]], bags.null), return_inverse=True)
-    return _Part(
-        Bags(offsets - offsets[0], numbers[:-1].astype(np.int32), int(numbers[-1]), bags.digests[chosen]),
-        used,
-    )
+    kept = Bags(offsets - offsets[0], numbers[:-1].astype(np.int32), int(numbers[-1]), bags.digests[chosen])
+    return _Part(kept, used)
 
 
 def _on_cpu(what: str, pairs: int, items: Table, rows: _Part, columns: _Part, partial: bool) -> Table:
