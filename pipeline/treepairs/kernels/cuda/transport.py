@@ -10,6 +10,7 @@ import numpy as np
 import torch
 import triton.language as tl
 
+from treepairs.columns.numbering import compact
 from treepairs.kernels.cuda.compiler import Count, kernel, own_patch
 from treepairs.kernels.cuda.host import from_cpu
 from treepairs.kernels.cuda.memory import resident
@@ -69,7 +70,8 @@ class _Part(NamedTuple):
 
 def _part(bags: Bags, chosen: slice) -> _Part:
     offsets = bags.offsets[chosen.start : chosen.stop + 1]
-    used, numbers = np.unique(np.append(bags.items[offsets[0] : offsets[-1]], bags.null), return_inverse=True)
+    items = np.append(bags.items[offsets[0] : offsets[-1]], bags.null)
+    used, numbers = compact(items, items.max() + 1)
     kept = Bags(offsets - offsets[0], numbers[:-1].astype(np.int32), int(numbers[-1]), bags.digests[chosen])
     return _Part(kept, used)
 
