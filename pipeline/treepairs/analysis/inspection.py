@@ -85,8 +85,7 @@ def _describe_values(field: Field, inferred: Inferred) -> dict[str, Any]:
 
 def _sampled_shares(records: Records, schema: Field) -> dict[Path, float]:
     distance = Distance(schema, table_side=2048)
-    count = int(np.clip(_SAMPLED_ITEMS / records.items_per_row, 2, _SAMPLED_RECORDS))
-    block = records.prepare(records.sample_rows(count, seed=0), distance)
+    block = records.sample_block(_SAMPLED_RECORDS, _SAMPLED_ITEMS, distance, seed=0)
     rows, columns = np.triu_indices(len(block), 1)
     chosen = np.random.default_rng(0).permutation(len(rows))[:_SAMPLED_PAIRS]
     return field_shares(distance, block, rows[chosen], columns[chosen])

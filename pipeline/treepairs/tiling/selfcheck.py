@@ -8,7 +8,7 @@ import numpy as np
 from treepairs.corpus.records import Records
 from treepairs.errors import DeviceError, InputError
 from treepairs.kernels.interface import Kernels, Matrix
-from treepairs.metric.distance import Block, Distance
+from treepairs.metric.distance import Distance
 from treepairs.schema.fields import Field
 
 TOLERANCE = 2e-5  # each device may be 1e-5 x (1 + the distance) from the truth
@@ -21,13 +21,15 @@ def check_against_cpu(
     schema: Field, device: str, table_side: int, sides: tuple[Records, Records], knn: int | None
 ) -> None:
     cpu = Distance(schema, "cpu", table_side)
-    rows, columns = _sample(sides[0], _MOST_ROWS, cpu), _sample(sides[1], _MOST_COLUMNS, cpu)
+    rows = sides[0].sample_block(_MOST_ROWS, _MOST_ITEMS, cpu, seed=_MOST_ROWS)
+    columns = sides[1].sample_block(_MOST_COLUMNS, _MOST_ITEMS, cpu, seed=_MOST_COLUMNS)
     if sides[0] is sides[1] and len(sides[0]) == 1:
         columns = rows
+    on_cpu = {others: cpu.kernels.to_numpy(cpu.tile(rows, others)) for others in (rows, columns)}
     # Small tiles share few items and are streamed, where the run's large ones may use tables.
     for others, may_stream in ((rows, True), (columns, True), (columns, False)):
         gpu = Distance(schema, device, table_side, may_stream)
-        expected = cpu.kernels.to_numpy(cpu.tile(rows, others))
+        expected = on_cpu[others]
         with _blaming_the_gpu():
             found = gpu.kernels.to_numpy(gpu.tile(rows, others))
         if (wrong := ~np.isclose(found, expected, TOLERANCE, TOLERANCE)).any():
@@ -40,11 +42,6 @@ def check_against_cpu(
         picked = _picks(gpu.kernels, expected, knn)
     if picked != _picks(cpu.kernels, expected, knn):
         raise DeviceError(f"The GPU picks other neighbours than the CPU from the same distances. {_WAY_OUT}")
-
-
-def _sample(records: Records, most: int, distance: Distance) -> Block:
-    count = int(np.clip(_MOST_ITEMS / records.items_per_row, 2, most))
-    return records.prepare(records.sample_rows(count, seed=most), distance)
 
 
 @contextmanager
