@@ -22,6 +22,7 @@ Codes = NDArray[np.int32]
 Matrix = NDArray[np.float32]
 Keys = NDArray[np.uint64]  # a distance's float32 bits, then a 32-bit row: sorts by distance, then by row
 Table = Any  # float32 distances, a row for each value of one side and a column for each of the other
+Slopes = Any  # a table of the derivatives of some loss by the entries of another table
 Heaps = Any  # for each row, the smallest keys so far; slicing gives some of the rows
 
 NO_KEY = np.uint64(0x7F800000_FFFFFFFF)  # an infinite distance to no row
@@ -68,6 +69,14 @@ class Terms(NamedTuple):
     category_missing: Matrix
     norm: int
 
+    def slopes_from(self, sums: NDArray[Any]) -> "Terms":
+        """A loss's derivatives by these numbers, from a backward pass's sums.
+
+        Those are [leaf, weight or missing], the numbers first; a number's second still lacks its weight.
+        """
+        numbers, categories = np.split(sums.T, [len(self.number_weights)], axis=1)
+        return Terms(numbers[0], numbers[1] * self.number_weights, categories[0], categories[1], self.norm)
+
 
 class Counts(NamedTuple):
     """Bag b has counts[i] of codes[i], for i from offsets[b] to offsets[b + 1], and nulls[b] null items."""
@@ -95,6 +104,9 @@ class Bags(Holder):
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    def at(self, bag: int) -> Codes:
+        return self.items[self.offsets[bag] : self.offsets[bag + 1]]
+
     @cached_property
     def sizes(self) -> Index:
         return np.diff(self.offsets)
@@ -106,6 +118,67 @@ class Bags(Holder):
         offsets = np.searchsorted(keys >> 32, np.arange(len(self) + 1))
         nulls = np.bincount(owners[~known], minlength=len(self))
         return Counts(offsets, keys >> 32, keys.astype(np.int32), counts.astype(np.float32), nulls)
+
+
+def holders(bags: Bags, item_count: int) -> tuple[Index, Index, Matrix]:
+    """The other way round: offsets by item, into the bags that hold it and its share of each."""
+    owners = np.repeat(np.arange(len(bags)), bags.sizes)
+    keys, counts = np.unique(bags.items.astype(np.int64) << 32 | owners, return_counts=True)
+    held_by = keys & 0xFFFFFFFF
+    offsets = np.searchsorted(keys >> 32, np.arange(item_count + 1))
+    return offsets, held_by, (counts / bags.sizes[held_by]).astype(np.float32)
+
+
+class Backward(Protocol):
+    """The operations of `Kernels`, from the slopes of their results to the slopes of their inputs.
+
+    Where a minimum, a maximum or a matching is tied, one of the tied choices takes the whole slope.
+    """
+
+    def to_tensor(self, table: Table) -> Any: ...
+
+    def from_tensor(self, tensor: Any) -> Slopes: ...
+
+    def cut(self, slopes: Slopes, rows: range, columns: range) -> Slopes:
+        """A copy of a part."""
+
+    def add_transposed(self, slopes: Slopes, other: Slopes) -> None: ...
+
+    def inner(self, slopes: Slopes, table: Table) -> float:
+        """The sum of the entries' products, in float64."""
+
+    def through_root(self, slopes: Slopes, roots: Table) -> None:
+        """From the slopes of square roots to those of their squares, which are 0 at 0."""
+
+    def leaf_slopes(
+        self, slopes: Slopes, rows: Leaves, columns: Leaves, recode: Codes, terms: Terms
+    ) -> Terms:
+        """Of `leaf_sums`, without the root."""
+
+    def child_slopes(
+        self, slopes: Slopes, child: Table, rows: Index, columns: Index, weight: float, norm: int
+    ) -> tuple[Slopes, float]:
+        """Of `add_child`, without the root: by the child's entries, and by the weight."""
+
+    def traced_nearest(
+        self, items: Table, rows: Bags, columns: Bags, worst: bool
+    ) -> tuple[Table, Callable[[Slopes], Slopes]]:
+        """`nearest_items`, and its backward pass, which goes through the minima that were chosen."""
+
+    def streamed_slopes(
+        self,
+        slopes: Slopes,
+        items: tuple[Leaves, Leaves, Codes, Terms],
+        rows: Bags,
+        columns: Bags,
+        worst: bool,
+    ) -> Terms:
+        """Of `nearest_leaves`."""
+
+    def transport_slopes(
+        self, slopes: Slopes, items: Table, rows: Bags, columns: Bags, partial: bool
+    ) -> Slopes:
+        """Of `cheapest_transport`. Pairs that have a slope are solved again."""
 
 
 class Kernels(Protocol):

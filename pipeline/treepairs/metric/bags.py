@@ -1,72 +1,22 @@
-"""Bags and maps. A bag is a sorted list of its items' numbers, so equal items are compared once."""
+"""Bags and maps: which kernel compares them, and in which groups."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from treepairs.columns import digests
-from treepairs.columns.column import Column, Index, concatenate, offsets_of, spans
-from treepairs.columns.digests import Digests
-from treepairs.columns.numbering import compact, number_sequences, ranks
+from treepairs.columns.column import Column, Index, concatenate
 from treepairs.columns.paths import Mark, Path
-from treepairs.kernels.interface import Bags, Holder, Table
+from treepairs.kernels.interface import Bags, Leaves, Slopes, Table
 from treepairs.metric import leaves
+from treepairs.metric.bag_values import BagValues, distinct_bags
 from treepairs.metric.dicts import DictMeasure
 from treepairs.metric.measure import Context, MeasureOf, MisfitError
+from treepairs.metric.tracing import Gradient, Tape, Traced, as_leaves
 from treepairs.schema.fields import Bag, Category, Map
 
-
-@dataclass(frozen=True, eq=False)
-class BagValues(Holder):
-    bags: Bags  # here an empty bag holds the null item
-    sizes: Index  # the true sizes
-    items: Any
-
-    @property
-    def digests(self) -> Digests:
-        return self.bags.digests
-
-    @property
-    def item_count(self) -> int:
-        return len(self.items.digests)
-
-    def take(self, chosen: Index) -> "BagValues":
-        bags = self.bags
-        listed = bags.items[spans(bags.offsets[chosen], bags.sizes[chosen])]
-        used, numbers = compact(np.append(listed, bags.null), self.item_count)
-        items = self.items if len(used) == self.item_count else self.items.take(used)
-        kept = Bags(
-            offsets_of(bags.sizes[chosen]),
-            numbers[:-1].astype(np.int32),
-            int(numbers[-1]),
-            self.digests[chosen],
-        )
-        return BagValues(kept, self.sizes[chosen], items)
-
-    def groups(self, most_items: int) -> list[tuple[int, "BagValues"]]:
-        """Runs of bags, each with its start, that have at most so many distinct items or are one bag."""
-        return [(0, self)] if self.item_count <= most_items else self.derived(_groups, most_items)
-
-
-def _groups(values: BagValues, most_items: int) -> list[tuple[int, BagValues]]:
-    bags = values.bags
-    # An item is new to a run if it last occurred before the run began.
-    order = np.argsort(bags.items, kind="stable")
-    previous = np.full(len(order), -1)
-    previous[order[1:]] = np.where(np.diff(bags.items[order]) == 0, order[:-1], -1)
-    groups, start = [], 0
-    while start < len(bags):
-        first = bags.offsets[start]
-        new = first + np.flatnonzero(previous[first:] < first)
-        end = new[most_items - 1] if len(new) >= most_items else len(previous)  # one place is the null item's
-        count = int(np.searchsorted(bags.offsets, end, side="right")) - 1 - start
-        count = count // 32 * 32 if 32 < count < len(bags) - start else max(count, 1)  # whole vectors
-        groups.append((start, values.take(np.arange(start, start + count))))
-        start += count
-    return groups
+Between = Callable[[range, range, BagValues, BagValues], Table]
 
 
 class BagMeasure:
@@ -83,18 +33,7 @@ class BagMeasure:
         except MisfitError as misfit:
             misfit.slot = int(owners[misfit.slot])
             raise
-        sizes, null = np.bincount(owners, minlength=column.size), int(numbers[-1])
-        listed = np.sort(owners << 32 | numbers[:-1]).astype(np.int32)
-        offsets = offsets_of(sizes)
-        examples, bag_numbers = number_sequences(offsets, listed)
-        running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(digests.mix(items.digests)[listed])])
-        digest = digests.mix(running[offsets[examples + 1]] - running[offsets[examples]])
-        order = np.lexsort([digest, sizes[examples]])
-        chosen = examples[order]
-        starts, lengths = np.where(sizes[chosen], offsets[chosen], len(listed)), np.maximum(sizes[chosen], 1)
-        kept = np.append(listed, np.int32(null))[spans(starts, lengths)]
-        bags = Bags(offsets_of(lengths), kept, null, digest[order])
-        return BagValues(bags, sizes[chosen], items), ranks(order)[bag_numbers]
+        return distinct_bags(column.size, owners, items, numbers)
 
     def _items(self, column: Column) -> tuple[Index, Column]:
         """Each item's slot in the column, and the items."""
@@ -110,39 +49,40 @@ class BagMeasure:
         )
 
     def table(self, rows: BagValues, columns: BagValues, context: Context) -> Table:
-        table = (
-            self._counted(rows, columns, context)
-            if self.is_counted
-            else self._in_groups(rows, columns, context)
-        )
+        if isinstance(self.field.item, Category) and self.is_counted:
+            return self._counted(rows, columns, context, self.field.item.missing)
+        table = self._in_groups(rows, columns, context, lambda _, __, a, b: self._between(a, b, context))
+        return self._scaled(table, rows, columns, context)
+
+    def _scaled(self, table: Table, rows: BagValues, columns: BagValues, context: Context) -> Table:
         if (self.field.alpha, self.field.beta) != (1, 0):
             context.kernels.scale_bags(table, rows.sizes, columns.sizes, self.field.alpha, self.field.beta)
         return table
 
-    def _counted(self, rows: BagValues, columns: BagValues, context: Context) -> Table:
-        assert isinstance(self.field.item, Category)
+    def _counted(self, rows: BagValues, columns: BagValues, context: Context, missing: float) -> Table:
         recode = rows.items.vocabulary.recode(columns.items.vocabulary)
         coded = rows.derived(_with_codes), columns.derived(_with_codes)
-        return context.kernels.count_categories(*coded, recode, self.field.distance, self.field.item.missing)
+        table = context.kernels.count_categories(*coded, recode, self.field.distance, missing)
+        return self._scaled(table, rows, columns, context)
 
-    def _in_groups(self, rows: BagValues, columns: BagValues, context: Context) -> Table:
+    def _in_groups(self, rows: BagValues, columns: BagValues, context: Context, between: Between) -> Table:
         """Work through groups of bags, so that no table of items outgrows the memory (or the cache)."""
-        kernels = context.kernels
+        kernels, whole = context.kernels, (range(len(rows.bags)), range(len(columns.bags)))
         if self._streams(rows, columns, context):
-            return self._between(rows, columns, context)
+            return between(*whole, rows, columns)
         row_groups = rows.groups(_group_size(rows, columns, context))
         column_groups = columns.groups(_group_size(columns, rows, context))
         if len(row_groups) == len(column_groups) == 1:
-            return self._between(rows, columns, context)
+            return between(*whole, rows, columns)
         table = kernels.empty(len(rows.bags), len(columns.bags))
         for top, row_group in row_groups:
             for left, column_group in column_groups:
-                if rows is columns and left < top:
+                if rows is columns and left.start < top.start:
                     continue
-                part = self._between(row_group, column_group, context)
-                kernels.paste(table, part, top, left)
-                if rows is columns and left > top:
-                    kernels.paste(table, kernels.transposed(part), left, top)
+                part = between(top, left, row_group, column_group)
+                kernels.paste(table, part, top.start, left.start)
+                if rows is columns and left != top:
+                    kernels.paste(table, kernels.transposed(part), left.start, top.start)
         return table
 
     def _streams(self, rows: BagValues, columns: BagValues, context: Context) -> bool:
@@ -166,6 +106,77 @@ class BagMeasure:
             return kernels.nearest_items(items, rows.bags, columns.bags, distance == "hausdorff")
         return kernels.cheapest_transport(items, rows.bags, columns.bags, distance == "partial")
 
+    def traced(self, rows: BagValues, columns: BagValues, tape: Tape) -> Traced:
+        table, pull_items = (self._traced_counts if self.is_counted else self._traced_groups)(
+            rows, columns, tape
+        )
+
+        def pull(slopes: Slopes, gradient: Gradient) -> None:
+            sizes = rows.derived(_sizes), columns.derived(_sizes)
+            gradient[self.field.path, "beta"] += tape.slope_of_gaps(slopes, *sizes)
+            pull_items(slopes, gradient)
+
+        return tape.keep(table, len(rows.bags) * len(columns.bags), pull)
+
+    def _traced_counts(self, rows: BagValues, columns: BagValues, tape: Tape) -> Traced:
+        """These distances are linear in `missing` on either side of 1, so a second table gives the slope."""
+        item, table = self.field.item, self.table(rows, columns, tape)
+
+        def pull(slopes: Slopes, gradient: Gradient) -> None:
+            assert isinstance(item, Category)
+            has_nulls = any(side.derived(_with_codes).counts.nulls.any() for side in (rows, columns))
+            if has_nulls or self.field.distance == "partial":
+                step = item.missing if item.missing >= 1 else -item.missing
+                moved = self._counted(rows, columns, tape, item.missing + step)
+                rise = tape.backward.inner(slopes, moved) - tape.backward.inner(slopes, table)
+                gradient[item.path, "missing"] += rise / step
+
+        return Traced(table, pull)
+
+    def _traced_groups(self, rows: BagValues, columns: BagValues, tape: Tape) -> Traced:
+        parts, backward = [], tape.backward
+
+        def between(top: range, left: range, *sides: BagValues) -> Table:
+            table, pull_part = tape.part(self._traced_between, self._between, *sides)
+            parts.append((top, left, pull_part))
+            return table
+
+        def pull(slopes: Slopes, gradient: Gradient) -> None:
+            if self.field.alpha != 1:
+                tape.kernels.scale_bags(slopes, rows.sizes, columns.sizes, self.field.alpha, 0)
+            for top, left, pull_part in parts:
+                own = slopes if len(parts) == 1 else backward.cut(slopes, top, left)
+                if rows is columns and left != top:
+                    backward.add_transposed(own, backward.cut(slopes, left, top))
+                pull_part(own, gradient)
+
+        return Traced(self._scaled(self._in_groups(rows, columns, tape, between), rows, columns, tape), pull)
+
+    def _traced_between(self, rows: BagValues, columns: BagValues, tape: Tape) -> Traced:
+        backward, item, bags = tape.backward, self.item, (rows.bags, columns.bags)
+        worst, partial = self.field.distance == "hausdorff", self.field.distance == "partial"
+        if rows is columns and len(rows.bags) == 1:
+            return Traced(self._between(rows, columns, tape), lambda *_: None)
+        if isinstance(item, DictMeasure) and self._streams(rows, columns, tape):
+            flat = item.flat(rows.items, columns.items)
+            return Traced(
+                tape.kernels.nearest_leaves(flat, *bags, worst),
+                lambda slopes, gradient: item.add_leaves(
+                    gradient, backward.streamed_slopes(slopes, flat, *bags, worst)
+                ),
+            )
+        items = item.traced(rows.items, columns.items, tape)
+        if not self.is_nearest:
+            return Traced(
+                tape.kernels.cheapest_transport(items.table, *bags, partial),
+                lambda slopes, gradient: items.pull(
+                    backward.transport_slopes(slopes, items.table, *bags, partial), gradient
+                ),
+            )
+        table, to_items = backward.traced_nearest(items.table, *bags, worst)
+        choices = rows.item_count * len(columns.bags) + columns.item_count * len(rows.bags)
+        return tape.keep(table, choices, lambda slopes, gradient: items.pull(to_items(slopes), gradient))
+
     def peak_entries(self, side: int, largest_pairs: Mapping[Path, int]) -> int:
         if self.is_counted:
             return side**2
@@ -180,6 +191,10 @@ def _group_size(own: BagValues, others: BagValues, context: Context) -> int:
     sharing = len(own.bags.items) / own.item_count
     beside_largest = 1 << max(side**2 // int(others.bags.sizes[-1]), 2).bit_length() - 1
     return min(side, context.kernels.group_items(sharing), beside_largest)
+
+
+def _sizes(values: BagValues) -> Leaves:
+    return as_leaves(values.sizes)
 
 
 def _with_codes(values: BagValues) -> Bags:

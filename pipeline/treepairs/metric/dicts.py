@@ -15,9 +15,10 @@ from treepairs.columns.column import NO_SLOTS, TEXT, Column, Index, Scalars
 from treepairs.columns.digests import Digests
 from treepairs.columns.numbering import compact, number_rows, ranks
 from treepairs.columns.paths import Path
-from treepairs.kernels.interface import Codes, Leaves, Table, Terms
+from treepairs.kernels.interface import Codes, Leaves, Slopes, Table, Terms
 from treepairs.metric import leaves
 from treepairs.metric.measure import Context, Measure, MeasureOf, MisfitError, Values, Vocabulary
+from treepairs.metric.tracing import Gradient, Tape, Traced
 from treepairs.schema.fields import Category, Dict, Field, Ignore, Mixed, Number, Vector, branch_types
 
 
@@ -49,9 +50,10 @@ class DictMeasure:
         norm: int,
         split: Callable[[Column], list[Column]],
         measure_of: MeasureOf,
+        weighs: bool = True,
     ) -> None:
-        """`split` gives the column of each of the fields."""
-        self.fields, self.norm, self._split = fields, norm, split
+        """`split` gives each field's column. Unless it `weighs`, the fields' weights are no settings."""
+        self.fields, self.norm, self._split, self.weighs = fields, norm, split, weighs
         self.numbers = [field for field in fields if isinstance(field, Number)]
         self.categories = [field for field in fields if isinstance(field, Category)]
         self.nested = [field for field in fields if not isinstance(field, Number | Category | Ignore)]
@@ -98,15 +100,52 @@ class DictMeasure:
         return rows.leaves, columns.leaves, rows.vocabulary.recode(columns.vocabulary), self.terms
 
     def table(self, rows: Dicts, columns: Dicts, context: Context) -> Table:
+        return self._summed(rows, columns, context, lambda child, *sides: child.table(*sides, context))
+
+    def _summed(self, rows: Dicts, columns: Dicts, context: Context, table_of: Callable[..., Table]) -> Table:
         sums = context.kernels.leaf_sums(*self.flat(rows, columns), not self.children)
         for field, child, row, column in zip(
             self.nested, self.children, rows.children, columns.children, strict=True
         ):
-            flipped = child.table(column.values, row.values, context)
+            flipped = table_of(child, column.values, row.values)
             last = child is self.children[-1]
             context.kernels.add_child(sums, flipped, row.picks, column.picks, field.weight, self.norm, last)
             del flipped
         return sums
+
+    def traced(self, rows: Dicts, columns: Dicts, tape: Tape) -> Traced:
+        below: list[Traced] = []
+
+        def table_of(child: Measure, *sides: Values) -> Table:
+            below.append(child.traced(sides[0], sides[1], tape))
+            return below[-1].table
+
+        def pull(slopes: Slopes, gradient: Gradient) -> None:
+            if self.norm == 2:
+                tape.backward.through_root(slopes, table)
+            if self.numbers or self.categories:
+                self.add_leaves(gradient, tape.backward.leaf_slopes(slopes, *self.flat(rows, columns)))
+            for field, child, row, column in zip(
+                self.nested, below, rows.children, columns.children, strict=True
+            ):
+                own, by_weight = tape.backward.child_slopes(
+                    slopes, child.table, row.picks, column.picks, field.weight, self.norm
+                )
+                gradient[field.path, "weight"] += by_weight * self.weighs
+                child.pull(own, gradient)
+
+        table = self._summed(rows, columns, tape, table_of)
+        return tape.keep(table, len(rows.digests) * len(columns.digests), pull)
+
+    def add_leaves(self, gradient: Gradient, slopes: Terms) -> None:
+        """From the slopes of `terms` to those of the settings that they were made from."""
+        for number, by_weight, by_square in zip(self.numbers, *slopes[:2], strict=True):
+            gradient[number.path, "weight"] += by_weight * self.weighs
+            gradient[number.path, "missing"] += by_square * 2 * number.missing
+        for category, by_weight, by_term in zip(self.categories, *slopes[2:4], strict=True):
+            weight, missing, norm = category.weight, category.missing, self.norm
+            gradient[category.path, "weight"] += (by_weight + by_term * missing**norm) * self.weighs
+            gradient[category.path, "missing"] += by_term * weight * norm * missing ** (norm - 1)
 
     def peak_entries(self, side: int, largest_pairs: Mapping[Path, int]) -> int:
         return side**2 + max((child.peak_entries(side, largest_pairs) for child in self.children), default=0)
@@ -135,7 +174,7 @@ def mixed_measure(field: Mixed, measure_of: MeasureOf) -> DictMeasure:
 
 def lone_measure(field: Field, measure_of: MeasureOf) -> DictMeasure:
     """Any field, as the only child of a dict."""
-    return DictMeasure([replace(field, weight=1.0)], 1, lambda column: [column], measure_of)
+    return DictMeasure([replace(field, weight=1.0)], 1, lambda column: [column], measure_of, weighs=False)
 
 
 def vector_measure(field: Vector, measure_of: MeasureOf) -> DictMeasure:
@@ -149,4 +188,4 @@ def vector_measure(field: Vector, measure_of: MeasureOf) -> DictMeasure:
         parts = [Column.of("float", pa.array(component)) for component in np.nan_to_num(vectors).T]
         return [*parts, Column(column.size, {"boolean": Scalars(present, pa.repeat(True, len(present)))})]
 
-    return DictMeasure([*components, presence], 2, split, measure_of)
+    return DictMeasure([*components, presence], 2, split, measure_of, weighs=False)

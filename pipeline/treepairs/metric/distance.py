@@ -9,7 +9,7 @@ import numpy as np
 from treepairs.columns.column import Column, Index
 from treepairs.columns.paths import Path, spell
 from treepairs.errors import InputError
-from treepairs.kernels import kernels_for
+from treepairs.kernels import backward_for, kernels_for
 from treepairs.kernels.interface import Kernels, Table
 from treepairs.metric.bags import BagMeasure
 from treepairs.metric.dicts import (
@@ -22,9 +22,11 @@ from treepairs.metric.dicts import (
 )
 from treepairs.metric.measure import Measure, MeasureOf, MisfitError
 from treepairs.metric.strings import StringMeasure
+from treepairs.metric.tracing import Tape, Traced
 from treepairs.schema.fields import Field
 
 LARGEST_TABLE_SIDE = 4096
+_KEPT_TABLES = 6
 
 _MEASURES: dict[str, Callable[[Any, MeasureOf], Measure]] = {
     "number": lone_measure,
@@ -88,7 +90,20 @@ class Distance:
 
     def tile(self, rows: Block, columns: Block) -> Table:
         """Pass the same block twice for a tile on the diagonal: half of its work is then spared."""
-        table = self.root.table(rows.values, columns.values, self)
+        return self._checked(self.root.table(rows.values, columns.values, self), rows, columns)
+
+    def traced_tile(self, rows: Block, columns: Block) -> Traced:
+        tape = Tape(self.kernels, backward_for(self.device), self.table_side, self.may_stream, self.room)
+        traced = self.root.traced(rows.values, columns.values, tape)
+        self._checked(traced.table, rows, columns)
+        return traced
+
+    @property
+    def room(self) -> int:
+        """For the entries of the tables that a traced tile keeps."""
+        return _KEPT_TABLES * self.table_side**2
+
+    def _checked(self, table: Table, rows: Block, columns: Block) -> Table:
         if not self.kernels.is_finite(table):
             row, column = np.argwhere(~np.isfinite(self.kernels.to_numpy(table)))[0]
             raise InputError(

@@ -15,6 +15,7 @@ from treepairs.columns.column import Index
 from treepairs.columns.digests import Digests
 from treepairs.columns.paths import Path
 from treepairs.kernels.interface import Codes, Kernels, Table
+from treepairs.metric.tracing import Tape, Traced
 from treepairs.schema.fields import Field
 
 
@@ -45,6 +46,9 @@ class Measure(Protocol):
         """The distinct `Values` of a column, and which of them each slot holds."""
 
     def table(self, rows: Any, columns: Any, context: Context) -> Table: ...
+
+    def traced(self, rows: Any, columns: Any, tape: Tape) -> Traced:
+        """The same table, bit for bit, with its backward pass."""
 
     def peak_entries(self, side: int, largest_pairs: Mapping[Path, int]) -> int:
         """The most table entries alive at once while it computes a table of side x side."""

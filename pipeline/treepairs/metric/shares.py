@@ -14,7 +14,8 @@ from treepairs.columns.column import Index
 from treepairs.columns.numbering import compact
 from treepairs.columns.paths import Path
 from treepairs.columns.scalars import Floats
-from treepairs.metric.bags import BagMeasure, BagValues
+from treepairs.metric.bag_values import BagValues
+from treepairs.metric.bags import BagMeasure
 from treepairs.metric.dicts import DictMeasure, Dicts
 from treepairs.metric.distance import Block, Distance
 from treepairs.metric.measure import Measure
@@ -90,7 +91,7 @@ class _Walk:
         each = pairs.credit.sum() / len(drawn)
         matched = []
         for row, column in zip(rows, columns, strict=True):
-            own, others = (bags.items[bags.offsets[bag] : bags.offsets[bag + 1]] for bag in (row, column))
+            own, others = bags.at(row), bags.at(column)
             if field.distance == "partial":
                 size = max(len(own), len(others))
                 own, others = (

@@ -14,9 +14,10 @@ from treepairs.columns.column import Column, Index, offsets_of, spans
 from treepairs.columns.digests import Digests
 from treepairs.columns.numbering import compact, ranks
 from treepairs.columns.paths import Path
-from treepairs.kernels.interface import Bags, Matrix, Table
+from treepairs.kernels.interface import Bags, Matrix, Slopes, Table
 from treepairs.metric import leaves
 from treepairs.metric.measure import Context, MeasureOf, Vocabulary
+from treepairs.metric.tracing import Gradient, Tape, Traced, as_leaves
 from treepairs.schema.fields import String
 
 _PAD = 0x110000  # just past the last character
@@ -79,6 +80,14 @@ class StringMeasure:
             return context.kernels.jaccard(own, others, words.recode(other_words), self.field.missing)
         pairs = len(rows.digests) * len(columns.digests)
         return context.kernels.from_cpu("edit distances", pairs, lambda: self._edited(rows, columns))
+
+    def traced(self, rows: Strings, columns: Strings, tape: Tape) -> Traced:
+        def pull(slopes: Slopes, gradient: Gradient) -> None:
+            if rows.absent.any() or columns.absent.any():
+                gaps = tape.slope_of_gaps(slopes, as_leaves(rows.absent), as_leaves(columns.absent))
+                gradient[self.field.path, "missing"] += gaps
+
+        return tape.keep(self.table(rows, columns, tape), len(rows.digests) * len(columns.digests), pull)
 
     def _edited(self, rows: Strings, columns: Strings) -> Matrix:
         matrix = _EDIT_DISTANCES[self.field.distance](rows, columns)

@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 
 import numpy as np
 import torch
@@ -16,7 +17,8 @@ from triton.backends.compiler import GPUTarget
 
 from tests.random_records import BAGS
 from tests.support import column_of, schema_of
-from treepairs.kernels.cuda import compiler, memory
+from treepairs.kernels.cuda import backward, compiler, memory
+from treepairs.metric.tracing import Tape
 
 
 class AbsentGpu:
@@ -70,6 +72,7 @@ def records():
 
 def main():
     triton.runtime.driver.set_active(AbsentGpu())
+    torch.empty = torch.zeros  # no kernel runs, and PyTorch checks the indices that one would have written
     for module in [each for name, each in sys.modules.items() if name.startswith(memory.__package__ + ".")]:
         module.DEVICE = torch.device("cpu")
         for value in vars(module).values():
@@ -83,6 +86,8 @@ def main():
         distance = Distance(schema_of(records(), fields), "cuda")
         rows, columns = (distance.prepare(column_of(records())).values for _ in range(2))
         table = distance.root.table(rows, columns, distance)
+        tape = Tape(distance.kernels, backward, distance.table_side, True, distance.room)
+        distance.root.traced(rows, columns, tape).pull(backward.from_tensor(table), defaultdict(float))
     for knn in (10, 50, 200):
         for by_column in (False, True):
             heaps = distance.kernels.empty_heaps(len(table), knn)

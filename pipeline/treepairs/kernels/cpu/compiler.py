@@ -14,7 +14,7 @@ Array = NDArray[Any]
 
 # Numba does not notice when a callee in another file changes, so the folder is named for all the source.
 _SOURCE = xxh3_64_hexdigest(
-    b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+    b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py")))
 )
 _CACHE = os.path.join(os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("treepairs"), f"kernels-{_SOURCE}")
 

@@ -37,11 +37,11 @@ def as_rows(leaves: Leaves, recode: Codes) -> RowLeaves:
 def leaf_sums(rows: Leaves, columns: Leaves, recode: Codes, terms: Terms, finish: bool) -> Table:
     own, out = as_rows(rows, recode), allocate(len(rows), len(columns))
     root, by_pattern = finish and terms.norm == 2, scratch(len(own.patterns), LANES)
-    _leaf_sums(own, *columns.derived(_leaves_in_strips), terms, root, by_pattern, out.strips)
+    _leaf_sums(own, *columns.derived(leaves_in_strips), terms, root, by_pattern, out.strips)
     return out
 
 
-def _leaves_in_strips(leaves: Leaves) -> tuple[Array, Array]:
+def leaves_in_strips(leaves: Leaves) -> tuple[Array, Array]:
     return in_strips(leaves.numbers), in_strips(leaves.codes)
 
 

@@ -16,6 +16,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 32
+ALL_LANES = 2**LANES - 1  # as `bits` gives them
 Lanes = Any
 
 _INT32 = ir.IntType(32)

@@ -7,7 +7,18 @@ costs n + m additions instead of n x m comparisons, and every step works on whol
 import numpy as np
 
 from treepairs.kernels.cpu.compiler import Array, inline, kernel
-from treepairs.kernels.cpu.lanes import LANES, Lanes, convert, load, maximum, minimum, splat, store, transpose
+from treepairs.kernels.cpu.lanes import (
+    LANES,
+    Lanes,
+    convert,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    transpose,
+    where,
+)
 from treepairs.kernels.cpu.tables import Table, allocate, scratch, transposed
 from treepairs.kernels.interface import RUN, Bags
 
@@ -18,52 +29,81 @@ def group_items(sharing: float) -> int:
 
 
 def nearest_items(items: Table, rows: Bags, columns: Bags, worst: bool) -> Table:
-    flipped = _one_way(items, rows, columns, worst)
+    back = one_way(items, rows, columns, worst)
     if rows is columns:
-        out = flipped._replace(strips=flipped.strips.copy())
+        there = back._replace(strips=back.strips.copy())
     else:
-        out = _one_way(transposed(items), columns, rows, worst)
-    _both_ways(out.strips, flipped.strips, worst, scratch(LANES, LANES))
-    return out
+        there = one_way(transposed(items), columns, rows, worst)
+    return both_ways(there, back, worst)
 
 
-def _one_way(items: Table, targets: Bags, sources: Bags, worst: bool) -> Table:
-    """[s, t] = the mean or worst distance from the items of source s to the nearest in target t."""
+def one_way(
+    items: Table,
+    targets: Bags,
+    sources: Bags,
+    worst: bool,
+    nearest: Array | None = None,
+    farthest: Array | None = None,
+) -> Table:
+    """[s, t] = the mean or worst distance from the items of source s to the nearest in target t.
+
+    If given, the strips nearest[t, u] and farthest[s, t] are told which items those were.
+    """
     near, out = allocate(items.columns, len(targets)), allocate(len(sources), len(targets))
-    _nearest_in_bag(items.strips, targets.offsets, targets.items, near.strips, scratch(LANES, LANES))
-    _over_bag(near.strips, sources.offsets, sources.items, worst, out.strips)
+    _nearest_in_bag(items.strips, targets.offsets, targets.items, near.strips, nearest, scratch(LANES, LANES))
+    _over_bag(near.strips, sources.offsets, sources.items, worst, out.strips, farthest)
     return out
+
+
+def both_ways(there: Table, back: Table, worst: bool) -> Table:
+    """Overwrites `there`."""
+    _both_ways(there.strips, back.strips, worst, scratch(LANES, LANES))
+    return there
 
 
 @kernel
-def _nearest_in_bag(table: Array, offsets: Array, items: Array, out: Array, square: Array) -> None:
+def _nearest_in_bag(
+    table: Array, offsets: Array, items: Array, out: Array, chosen: Array | None, square: Array
+) -> None:
     """out[u, b] = the distance from column u of the table to the closest item of bag b."""
     for strip in range(len(table)):
         for block in range(len(out)):
             for lane in range(LANES):
                 bag = min(block * LANES + lane, len(offsets) - 2)
-                nearest = splat(np.float32(np.inf))
+                nearest, which = splat(np.float32(np.inf)), splat(items[offsets[bag]])
                 for item in items[offsets[bag] : offsets[bag + 1]]:
-                    nearest = minimum(nearest, load(table, (strip, item)))
+                    distances = load(table, (strip, item))
+                    nearest, which = minimum(distances, nearest), where(distances < nearest, item, which)
                 store(square, (lane,), nearest)
+                if chosen is not None:
+                    store(chosen, (strip, bag), which)
             transpose(square, (0,), out, (block, strip * LANES))
 
 
 @kernel
-def _over_bag(table: Array, offsets: Array, items: Array, worst: bool, out: Array) -> None:
+def _over_bag(
+    table: Array, offsets: Array, items: Array, worst: bool, out: Array, chosen: Array | None
+) -> None:
     """out[b] = the mean, or the largest, of the table's rows for the items of bag b."""
     for strip in range(len(table)):
         for bag in range(len(offsets) - 1):
             own = items[offsets[bag] : offsets[bag + 1]]
-            store(out, (strip, bag), _largest(table, strip, own) if worst else _mean(table, strip, own))
+            if worst:
+                largest, which = _largest(table, strip, own)
+                store(out, (strip, bag), largest)
+                if chosen is not None:
+                    store(chosen, (strip, bag), which)
+            else:
+                store(out, (strip, bag), _mean(table, strip, own))
 
 
 @inline
-def _largest(table: Array, strip: int, items: Array) -> Lanes:
-    largest = splat(np.float32(0))
+def _largest(table: Array, strip: int, items: Array) -> tuple[Lanes, Lanes]:
+    largest, which = splat(np.float32(0)), splat(items[0])
     for item in items:
-        largest = maximum(largest, load(table, (strip, item)))
-    return largest
+        distances = load(table, (strip, item))
+        largest, which = maximum(distances, largest), where(distances > largest, item, which)
+    return largest, which
 
 
 @inline

@@ -36,14 +36,14 @@ def nearest_leaves(
     items: tuple[Leaves, Leaves, Codes, Terms], rows: Bags, columns: Bags, worst: bool
 ) -> Table:
     row_leaves, column_leaves, recode, terms = items
-    own, slots = as_rows(row_leaves, recode), columns.derived(_slots, column_leaves)
+    own, slots = as_rows(row_leaves, recode), columns.derived(in_slots, column_leaves)
     out = allocate(len(rows), len(columns))
     work = scratch(len(own.patterns), int(columns.sizes[-1]), LANES), scratch(RUN, LANES)
     _stream(own, rows.offsets, rows.items, slots, terms, worst, *work, out.strips)
     return out
 
 
-def _slots(bags: Bags, leaves: Leaves) -> Slots:
+def in_slots(bags: Bags, leaves: Leaves) -> Slots:
     sizes, starts = in_strips(bags.sizes), in_strips(bags.offsets[:-1])
     depths = sizes.max(axis=1)
     offsets = np.concatenate([[0], np.cumsum(depths)])

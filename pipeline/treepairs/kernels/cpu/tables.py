@@ -15,6 +15,8 @@ from treepairs.kernels.cpu.compiler import Array, inline, kernel
 from treepairs.kernels.cpu.lanes import LANES, absolute, load, store, transpose
 from treepairs.kernels.interface import Index, Matrix
 
+Corner = tuple[int, int]
+
 
 class Table(NamedTuple):
     strips: Array
@@ -51,6 +53,12 @@ def allocate(rows: int, columns: int) -> Table:
 def empty(rows: int, columns: int) -> Table:
     table = allocate(rows, columns)
     table.strips[-1] = 0
+    return table
+
+
+def zeros(rows: int, columns: int) -> Table:
+    table = allocate(rows, columns)
+    table.strips[...] = 0
     return table
 
 
@@ -91,22 +99,24 @@ def transpose_rows(table: Array, block: int, out: Array) -> None:
 
 
 def paste(table: Table, part: Table, row: int, column: int) -> None:
-    _paste(table.strips, part.strips, part.rows, part.columns, row, column)
+    copy_region(table.strips, (row, column), part.strips, (0, 0), part.rows, part.columns)
 
 
 @kernel
-def _paste(table: Array, part: Array, rows: int, columns: int, top: int, left: int) -> None:
+def copy_region(target: Array, to: Corner, source: Array, start: Corner, rows: int, columns: int) -> None:
     done = 0
     while done < columns:
-        strip, lane = divmod(left + done, LANES)
-        source, start = divmod(done, LANES)
-        width = min(LANES - lane, LANES - start, columns - done)
+        strip, lane = divmod(to[1] + done, LANES)
+        source_strip, source_lane = divmod(start[1] + done, LANES)
+        width = min(LANES - lane, LANES - source_lane, columns - done)
         for row in range(rows):
             if width == LANES:
-                store(table, (strip, top + row), load(part, (source, row)))
+                store(target, (strip, to[0] + row), load(source, (source_strip, start[0] + row)))
             else:
                 for step in range(width):
-                    table[strip, top + row, lane + step] = part[source, row, start + step]
+                    target[strip, to[0] + row, lane + step] = source[
+                        source_strip, start[0] + row, source_lane + step
+                    ]
         done += width
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from treepairs.kernels.cpu.compiler import Array, inline, kernel
 from treepairs.kernels.cpu.lanes import LANES, load, store, transpose
 from treepairs.kernels.cpu.solvers import Search, assignment, transport
-from treepairs.kernels.cpu.tables import Table, empty, padded, scratch, to_numpy, transposed
+from treepairs.kernels.cpu.tables import Table, padded, scratch, to_numpy, transposed, zeros
 from treepairs.kernels.interface import Bags
 
 LARGEST_TRANSPORT = 512  # items; POT's network simplex takes larger bags
@@ -35,17 +35,27 @@ def cheapest_transport(items: Table, rows: Bags, columns: Bags, partial: bool, m
 
 def _where_larger(items: Table, larger: Bags, others: Bags, partial: bool, matched: int) -> Table:
     """The distances from each bag to the bags that come before it; 0 for the other pairs."""
-    out = empty(len(larger), len(others))
-    out.strips[...] = 0
+    out, work = zeros(len(larger), len(others)), workspace(items, larger, partial)
+    _solve_pairs(
+        items.strips, side(larger), side(others), partial, matched, larger is others, *work, out.strips
+    )
+    if larger.sizes[-1] > LARGEST_TRANSPORT and not partial:
+        costs = to_numpy(items)
+        for strip, bag, lane in np.argwhere(out.strips == _LEFT_TO_POT):
+            pairs, plan = plan_by_pot(costs, larger.at(bag), others.at(strip * LANES + lane))
+            out.strips[strip, bag, lane] = plan @ costs[pairs]
+    return out
+
+
+def side(bags: Bags) -> Side:
+    return Side(bags.offsets, bags.items, bags.null, bags.digests)
+
+
+def workspace(items: Table, larger: Bags, partial: bool) -> tuple[Array, Array, Search, Search]:
     width = padded(int(larger.sizes[-1]))
-    sides = (Side(bags.offsets, bags.items, bags.null, bags.digests) for bags in (larger, others))
     matching = Search.allocate(width, np.float32)
     moving = Search.allocate(width, np.float64, 0 if partial else min(width, LARGEST_TRANSPORT))
-    work = scratch(len(items.strips) * LANES, width), scratch(LANES, LANES), matching, moving
-    _solve_pairs(items.strips, *sides, partial, matched, larger is others, *work, out.strips)
-    if width > LARGEST_TRANSPORT and not partial:
-        _solve_with_pot(to_numpy(items), larger, others, out.strips)
-    return out
+    return scratch(len(items.strips) * LANES, width), scratch(LANES, LANES), matching, moving
 
 
 @kernel
@@ -65,7 +75,7 @@ def _solve_pairs(
     for bag in range(len(larger.digests)):
         own = larger.items[larger.offsets[bag] : larger.offsets[bag + 1]]
         width = len(own)
-        _lay_along_lanes(table, own, costs, square)
+        lay_along_lanes(table, own, costs, square)
         for other in range(bag if same else len(others.digests)):
             rows = others.items[others.offsets[other] : others.offsets[other + 1]]
             if len(rows) > width:
@@ -90,7 +100,7 @@ def _solve_pairs(
 
 
 @inline
-def _lay_along_lanes(table: Array, items: Array, costs: Array, square: Array) -> None:
+def lay_along_lanes(table: Array, items: Array, costs: Array, square: Array) -> None:
     """costs[v, k] = the distance from the bag's k-th item to column v of the table."""
     for strip in range(len(table)):
         for at in range(0, len(items), LANES):
@@ -123,18 +133,14 @@ def _mean(values: Array) -> float:
     return total / len(values)
 
 
-def _solve_with_pot(items: Array, larger: Bags, others: Bags, out: Array) -> None:
-    for strip, bag, lane in np.argwhere(out == _LEFT_TO_POT):
-        import ot  # takes seconds, as it imports PyTorch
+def plan_by_pot(items: Array, own: Array, others: Array) -> tuple[tuple[Array, Array], Array]:
+    """The entries of the table along which mass moves between two bags, and how much."""
+    import ot  # takes seconds, as it imports PyTorch
 
-        other = strip * LANES + lane
-        own = larger.items[larger.offsets[bag] : larger.offsets[bag + 1]]
-        rows = others.items[others.offsets[other] : others.offsets[other + 1]]
-        n, m = len(own), len(rows)
-        costs = items[np.ix_(own, rows)].astype(np.float64)
-        total, log = ot.emd2(
-            np.full(n, float(m)), np.full(m, float(n)), costs, numItermax=2**31 - 1, log=True
-        )
-        if log["warning"]:
-            raise ArithmeticError(f"Transport between bags of {n} and {m} items failed: {log['warning']}")
-        out[strip, bag, lane] = total / (n * m)
+    n, m = len(own), len(others)
+    costs = items[np.ix_(own, others)].astype(np.float64)
+    plan, log = ot.emd(np.full(n, float(m)), np.full(m, float(n)), costs, numItermax=2**31 - 1, log=True)
+    if log["warning"]:
+        raise ArithmeticError(f"Transport between bags of {n} and {m} items failed: {log['warning']}")
+    rows, columns = np.nonzero(plan)
+    return (own[rows], others[columns]), plan[rows, columns] / (n * m)

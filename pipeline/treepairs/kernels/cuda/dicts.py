@@ -87,27 +87,27 @@ def leaf_sum(
     """The sum of weight x d ^ norm between the leaves of each row's dict and each column's."""
     total = tl.zeros((rows.shape[0], columns.shape[0]), tl.float32)
     for leaf in range(categories):
-        own = tl.load(leaves.recode + _read(leaves.rows.codes, leaves.rows.pitch, leaf, rows))[:, None]
-        others = _read(leaves.columns.codes, leaves.columns.pitch, leaf, columns)[None, :]
+        own = tl.load(leaves.recode + read(leaves.rows.codes, leaves.rows.pitch, leaf, rows))[:, None]
+        others = read(leaves.columns.codes, leaves.columns.pitch, leaf, columns)[None, :]
         weight, missing = tl.load(leaves.category_weights + leaf), tl.load(leaves.category_missing + leaf)
         total += tl.where(own == others, 0.0, tl.where((own == 0) | (others == 0), missing, weight))
     for leaf in range(numbers):
-        x = _read(leaves.rows.numbers, leaves.rows.pitch, leaf, rows)
-        y = _read(leaves.columns.numbers, leaves.columns.pitch, leaf, columns)
+        x = read(leaves.rows.numbers, leaves.rows.pitch, leaf, rows)
+        y = read(leaves.columns.numbers, leaves.columns.pitch, leaf, columns)
         weight, missing = tl.load(leaves.number_weights + leaf), tl.load(leaves.number_missing + leaf)
         gap = (y[None, :] - x[:, None]).to(tl.float32)
-        alone = _alone(x, missing, NORM)[:, None] + _alone(y, missing, NORM)[None, :]
+        alone = from_missing(x, missing, NORM)[:, None] + from_missing(y, missing, NORM)[None, :]
         total += weight * tl.where(gap == gap, gap * gap if NORM == 2 else tl.abs(gap), alone)
     return total
 
 
 @inline
-def _read(values: Tensor, pitch: Tensor, leaf: Tensor, dicts: Tensor) -> Tensor:
+def read(values: Tensor, pitch: Tensor, leaf: Tensor, dicts: Tensor) -> Tensor:
     return tl.load(values + tl.cast(pitch, tl.int64) * leaf + dicts)
 
 
 @inline
-def _alone(number: Tensor, missing: Tensor, NORM: tl.constexpr) -> Tensor:
+def from_missing(number: Tensor, missing: Tensor, NORM: tl.constexpr) -> Tensor:
     """d ^ norm from a missing value: 0 for a number that is missing itself."""
     z = number.to(tl.float32)
     squared = tl.where(z == z, z * z + missing, 0.0)

@@ -17,18 +17,22 @@ def group_items(sharing: float) -> int:
 
 
 def nearest_items(items: Table, rows: Bags, columns: Bags, worst: bool) -> Table:
-    to_rows = _nearest(items, rows)
-    to_columns = to_rows if rows is columns else _nearest(items.T, columns)
+    to_rows = nearest(items, rows)
+    return both_ways(rows, to_rows if rows is columns else nearest(items.T, columns), columns, to_rows, worst)
+
+
+def both_ways(rows: Bags, to_columns: Table, columns: Bags, to_rows: Table, worst: bool) -> Table:
     out = empty(len(rows), len(columns))
     sides = listed(rows), view(to_columns), listed(columns), view(to_rows)
     _both_ways.launch(out.shape, (32, 32), view(out), *out.shape, *sides, worst)
     return out
 
 
-def _nearest(items: Table, bags: Bags) -> Table:
-    """[u, b] = the distance from column u of the table to the closest item of bag b."""
-    out = empty(items.shape[1], len(bags)).T
-    _nearest_in_bag.launch(out.shape, PATCH, view(out), *out.shape, view(items), listed(bags))
+def nearest(items: Table, bags: Bags, chosen: Table | None = None) -> Table:
+    """[u, b] = the distance from column u of the table to the closest item of bag b: item chosen[b, u]."""
+    out, traced = empty(items.shape[1], len(bags)).T, chosen is not None
+    sources = view(items), listed(bags), view(out if chosen is None else chosen)
+    _nearest_in_bag.launch(out.shape, PATCH, view(out), *out.shape, *sources, traced)
     return out.T
 
 
@@ -39,16 +43,21 @@ def _nearest_in_bag(
     width: Count,
     table: View,
     bags: Listed,
+    chosen: View,
+    TRACED: tl.constexpr,
     HEIGHT: tl.constexpr,
     WIDTH: tl.constexpr,
 ) -> None:
     rows, columns = own_patch(height, HEIGHT, WIDTH)
     starts, sizes = extent(bags.offsets, rows, height)
-    nearest = tl.full((HEIGHT, WIDTH), INFINITY, tl.float32)
+    least, which = tl.full((HEIGHT, WIDTH), INFINITY, tl.float32), tl.zeros((HEIGHT, WIDTH), tl.int32)
     for k in range(tl.max(sizes)):
         items = tl.load(bags.items + starts + tl.minimum(k, sizes - 1))
-        nearest = tl.minimum(nearest, tl.load(at(table, items, columns), (columns < width)[None, :], 0.0))
-    tl.store(at(out, rows, columns), nearest, inside(rows, columns, height, width))
+        distances = tl.load(at(table, items, columns), (columns < width)[None, :], 0.0)
+        least, which = tl.minimum(least, distances), tl.where(distances < least, items[:, None], which)
+    tl.store(at(out, rows, columns), least, inside(rows, columns, height, width))
+    if TRACED:
+        tl.store(at(chosen, rows, columns), which, inside(rows, columns, height, width))
 
 
 @kernel()

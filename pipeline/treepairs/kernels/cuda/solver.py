@@ -16,10 +16,11 @@ FREE = tl.constexpr(-1)
 @inline
 def assignment(
     columns: Tensor, stride: Tensor, items: Tensor, heights: Tensor, null: Tensor, real: Tensor
-) -> Tensor:
+) -> Any:
     """The cheapest matching of each problem's rows, padded with null rows, with the real columns.
 
-    Row i costs columns[items[i] x stride]. A problem of height 0 is skipped.
+    Gives its cost, and each column's item. Row i costs columns[items[i] x stride].
+    A problem of height 0 is skipped.
     """
     left_over = _costs(columns, stride, tl.zeros_like(heights) + null)
     # Priced at the null row's costs, the null rows need no search: they take what is left. But a price
@@ -27,15 +28,17 @@ def assignment(
     # its price to twice a known answer changes nothing else.
     ceiling = tl.where(heights == tl.sum(real.to(tl.int32), 1, keep_dims=True), 0.0, INFINITY)
     answer = tl.zeros(heights.shape, tl.float32)
+    partners = tl.zeros(real.shape, tl.int32)
     while tl.max(heights) > 0:
         price = tl.where(real, tl.minimum(left_over, ceiling), 0.0)
         holder = _assign_all(columns, stride, items, heights, price, real)
-        matched = _costs(columns, stride, tl.load(items + holder, holder != FREE, null))
+        partners = tl.where(heights > 0, tl.load(items + holder, holder != FREE, null), partners)
+        matched = _costs(columns, stride, partners)
         total = tl.sum(tl.where(real, matched, 0.0).to(tl.float64), 1, keep_dims=True).to(tl.float32)
         answer = tl.where(heights > 0, total, answer)
         again = (total > 0) & (tl.max(price, 1, keep_dims=True) > 8 * total)
         heights, ceiling = tl.where(again, heights, 0), 2 * total
-    return answer
+    return answer, partners
 
 
 @inline

@@ -32,14 +32,19 @@ def prefers_streaming(row_items: Leaves, column_items: Leaves, rows: Bags, colum
 def nearest_leaves(
     items: tuple[Leaves, Leaves, Codes, Terms], rows: Bags, columns: Bags, worst: bool
 ) -> Table:
+    out = empty(len(rows), len(columns))
+    _stream.launch(out.shape, (32, 32), view(out), *out.shape, *streamed(items, rows, columns), worst)
+    return out
+
+
+def streamed(items: tuple[Leaves, Leaves, Codes, Terms], rows: Bags, columns: Bags) -> tuple[Any, ...]:
+    """Both sides' `Slots`, and the arguments of `leaf_sum` but for its rows and columns."""
     row_leaves, column_leaves, recode, terms = items
     row_shifts, own = rows.derived(_in_slots, row_leaves)
     column_shifts, others = columns.derived(_in_slots, column_leaves)
     row_slots = Slots(resident(rows.offsets), resident(row_shifts))
     column_slots = Slots(resident(columns.offsets), resident(column_shifts))
-    out, leaves = empty(len(rows), len(columns)), flat(own, others, recode, terms)
-    _stream.launch(out.shape, (32, 32), view(out), *out.shape, row_slots, column_slots, *leaves, worst)
-    return out
+    return row_slots, column_slots, *flat(own, others, recode, terms)
 
 
 def _in_slots(bags: Bags, leaves: Leaves) -> tuple[Index, ByLeaf]:
@@ -70,14 +75,14 @@ def _stream(
     for i in range(row_depth):
         nearest = tl.full((HEIGHT, WIDTH), INFINITY, tl.float32)
         for j in range(column_depth):
-            own, others = _slot(row_slots, i, rows, height), _slot(column_slots, j, columns, width)
+            own, others = slot(row_slots, i, rows, height), slot(column_slots, j, columns, width)
             total = leaf_sum(own, others, leaves, numbers, categories, NORM)
             nearest = tl.where((j < m)[None, :], tl.minimum(nearest, total), nearest)
         there = tl.where((i < n)[:, None], _fold(there, nearest, NORM, WORST), there)
     for j in range(column_depth):
         nearest = tl.full((HEIGHT, WIDTH), INFINITY, tl.float32)
         for i in range(row_depth):
-            own, others = _slot(row_slots, i, rows, height), _slot(column_slots, j, columns, width)
+            own, others = slot(row_slots, i, rows, height), slot(column_slots, j, columns, width)
             total = leaf_sum(own, others, leaves, numbers, categories, NORM)
             nearest = tl.where((i < n)[:, None], tl.minimum(nearest, total), nearest)
         back = tl.where((j < m)[None, :], _fold(back, nearest, NORM, WORST), back)
@@ -86,7 +91,7 @@ def _stream(
 
 
 @inline
-def _slot(slots: Slots, k: Tensor, bags: Tensor, count: Tensor) -> Tensor:
+def slot(slots: Slots, k: Tensor, bags: Tensor, count: Tensor) -> Tensor:
     """A bag with no k-th item gets some other bag's."""
     return tl.maximum(tl.load(slots.shifts + k).to(tl.int32) + tl.minimum(bags, count - 1), 0)
 

@@ -1,0 +1,80 @@
+"""The distinct bags at a path. Each is a sorted list of its items' numbers, so equal items are kept once."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from treepairs.columns import digests
+from treepairs.columns.column import Index, offsets_of, spans
+from treepairs.columns.digests import Digests
+from treepairs.columns.numbering import compact, number_sequences, ranks
+from treepairs.kernels.interface import Bags, Holder
+
+
+@dataclass(frozen=True, eq=False)
+class BagValues(Holder):
+    bags: Bags  # here an empty bag holds the null item
+    sizes: Index  # the true sizes
+    items: Any
+
+    @property
+    def digests(self) -> Digests:
+        return self.bags.digests
+
+    @property
+    def item_count(self) -> int:
+        return len(self.items.digests)
+
+    def take(self, chosen: Index) -> "BagValues":
+        bags = self.bags
+        listed = bags.items[spans(bags.offsets[chosen], bags.sizes[chosen])]
+        used, numbers = compact(np.append(listed, bags.null), self.item_count)
+        items = self.items if len(used) == self.item_count else self.items.take(used)
+        kept = Bags(
+            offsets_of(bags.sizes[chosen]),
+            numbers[:-1].astype(np.int32),
+            int(numbers[-1]),
+            self.digests[chosen],
+        )
+        return BagValues(kept, self.sizes[chosen], items)
+
+    def groups(self, most_items: int) -> list[tuple[range, "BagValues"]]:
+        """Runs of bags, each with its place, that have at most so many distinct items or are one bag."""
+        if self.item_count <= most_items:
+            return [(range(len(self.bags)), self)]
+        return self.derived(_groups, most_items)
+
+
+def _groups(values: BagValues, most_items: int) -> list[tuple[range, BagValues]]:
+    bags = values.bags
+    # An item is new to a run if it last occurred before the run began.
+    order = np.argsort(bags.items, kind="stable")
+    previous = np.full(len(order), -1)
+    previous[order[1:]] = np.where(np.diff(bags.items[order]) == 0, order[:-1], -1)
+    groups, start = [], 0
+    while start < len(bags):
+        first = bags.offsets[start]
+        new = first + np.flatnonzero(previous[first:] < first)
+        end = new[most_items - 1] if len(new) >= most_items else len(previous)  # one place is the null item's
+        count = int(np.searchsorted(bags.offsets, end, side="right")) - 1 - start
+        count = count // 32 * 32 if 32 < count < len(bags) - start else max(count, 1)  # whole vectors
+        groups.append((range(start, start + count), values.take(np.arange(start, start + count))))
+        start += count
+    return groups
+
+
+def distinct_bags(count: int, owners: Index, items: Any, numbers: Index) -> tuple[BagValues, Index]:
+    """Of `count` slots, and which each holds. Item numbers[i] is in slot owners[i]; the last is null."""
+    sizes, null = np.bincount(owners, minlength=count), int(numbers[-1])
+    listed = np.sort(owners << 32 | numbers[:-1]).astype(np.int32)
+    offsets = offsets_of(sizes)
+    examples, bag_numbers = number_sequences(offsets, listed)
+    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(digests.mix(items.digests)[listed])])
+    digest = digests.mix(running[offsets[examples + 1]] - running[offsets[examples]])
+    order = np.lexsort([digest, sizes[examples]])
+    chosen = examples[order]
+    starts, lengths = np.where(sizes[chosen], offsets[chosen], len(listed)), np.maximum(sizes[chosen], 1)
+    kept = np.append(listed, np.int32(null))[spans(starts, lengths)]
+    bags = Bags(offsets_of(lengths), kept, null, digest[order])
+    return BagValues(bags, sizes[chosen], items), ranks(order)[bag_numbers]

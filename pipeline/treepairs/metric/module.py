@@ -1,0 +1,69 @@
+"""The distance as a PyTorch module. Its one parameter holds all the settings that can be learned."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch.autograd.function import once_differentiable
+
+from treepairs.kernels import backward_for
+from treepairs.metric.distance import LARGEST_TABLE_SIDE, Block, Distance
+from treepairs.metric.tracing import Gradient
+from treepairs.schema.fields import Field
+from treepairs.schema.settings import floors, learnable, with_settings
+
+
+class DistanceModule(torch.nn.Module):
+    """A setting is its floor plus softplus(theta). One that starts at or below its floor stays as it is."""
+
+    floors: torch.Tensor
+
+    def __init__(
+        self, schema: Field, kernels: str | None = None, table_side: int = LARGEST_TABLE_SIDE
+    ) -> None:
+        """Unless `kernels` names a device, they are those of the device that the module is on."""
+        super().__init__()
+        self.start, self.kernels, self.table_side = schema, kernels, table_side
+        values, least = learnable(schema), floors(schema)
+        self.settings = [key for key, value in values.items() if value > least[key]]
+        self.register_buffer("floors", _tensor([least[key] for key in self.settings]), persistent=False)
+        self.theta = torch.nn.Parameter(self.theta_for(_tensor([values[key] for key in self.settings])))
+
+    def values(self) -> torch.Tensor:
+        return self.floors + torch.nn.functional.softplus(self.theta)
+
+    def theta_for(self, values: torch.Tensor) -> torch.Tensor:
+        above = values - self.floors
+        return above + torch.log(-torch.expm1(-above))
+
+    def schema(self, values: torch.Tensor | None = None) -> Field:
+        given = self.values() if values is None else values
+        return with_settings(self.start, dict(zip(self.settings, given.tolist(), strict=True)))
+
+    def forward(self, rows: Block, columns: Block | None = None) -> torch.Tensor:
+        values, sides = self.values(), (rows, rows if columns is None else columns)
+        distance = Distance(self.schema(values), self.kernels or values.device.type, self.table_side)
+        if values.requires_grad:
+            return _Tile.apply(values, self.settings, distance, *sides)
+        return backward_for(distance.device).to_tensor(distance.tile(*sides))
+
+
+class _Tile(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, values: torch.Tensor, settings: Any, distance: Distance, *sides: Block
+    ) -> torch.Tensor:
+        ctx.backward_pass, ctx.settings, ctx.like = backward_for(distance.device), settings, values.detach()
+        table, ctx.pull = distance.traced_tile(*sides)
+        return ctx.backward_pass.to_tensor(table).clone()  # the backward pass reads the table
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, slopes: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        gradient: Gradient = defaultdict(float)
+        ctx.pull(ctx.backward_pass.from_tensor(slopes), gradient)
+        return ctx.like.new_tensor([gradient[key] for key in ctx.settings]), None, None, None, None
+
+
+def _tensor(numbers: list[float]) -> torch.Tensor:
+    return torch.tensor(numbers, dtype=torch.float64)

@@ -1,0 +1,33 @@
+"""The settings of a schema that can be learned: weights, `missing` and `beta`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from treepairs.columns.paths import Path
+from treepairs.schema.fields import Category, Field, Ignore, String
+
+Setting = tuple[Path, str]  # a field, and the setting's name
+
+
+def learnable(schema: Field, weighted: bool = False) -> dict[Setting, float]:
+    """With their values, in the order of the fields file."""
+    names = ["weight"] if weighted and not isinstance(schema, Ignore) else []
+    names += [name for name in ("missing", "beta") if name in schema.settings]
+    values = {(schema.path, name): getattr(schema, name) for name in names}
+    for child in schema.children:
+        values |= learnable(child, schema.weighs_children)
+    return values
+
+
+def floors(schema: Field) -> dict[Setting, float]:
+    """Below a `missing` of 0.5, categories and strings break the triangle inequality."""
+    discrete = {field.path for field in schema.walk() if isinstance(field, Category | String)}
+    return {key: 0.5 * (key[1] == "missing" and key[0] in discrete) for key in learnable(schema)}
+
+
+def with_settings(schema: Field, values: Mapping[Setting, object]) -> Field:
+    own = {
+        name: values[key] for name in ("weight", *schema.settings) if (key := (schema.path, name)) in values
+    }
+    children = tuple(with_settings(child, values) for child in schema.children)
+    return replace(schema, children=children, **own)  # type: ignore[arg-type]
