@@ -19,7 +19,7 @@ from treepairs.kernels.cpu.lanes import (
     transpose,
     where,
 )
-from treepairs.kernels.cpu.tables import Table, allocate, scratch, transposed
+from treepairs.kernels.cpu.tables import Table, allocate, copied, scratch, transposed
 from treepairs.kernels.interface import RUN, Bags
 
 
@@ -30,10 +30,7 @@ def group_items(sharing: float) -> int:
 
 def nearest_items(items: Table, rows: Bags, columns: Bags, worst: bool) -> Table:
     back = one_way(items, rows, columns, worst)
-    if rows is columns:
-        there = back._replace(strips=back.strips.copy())
-    else:
-        there = one_way(transposed(items), columns, rows, worst)
+    there = copied(back) if rows is columns else one_way(transposed(items), columns, rows, worst)
     return both_ways(there, back, worst)
 
 

@@ -62,6 +62,12 @@ def zeros(rows: int, columns: int) -> Table:
     return table
 
 
+def copied(table: Table) -> Table:
+    out = allocate(table.rows, table.columns)
+    out.strips[...] = table.strips
+    return out
+
+
 def from_numpy(matrix: Matrix) -> Table:
     table = empty(*matrix.shape)
     for strip, start in zip(table.strips, range(0, table.columns, LANES), strict=True):

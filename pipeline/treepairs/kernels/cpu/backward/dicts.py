@@ -92,14 +92,17 @@ def _leaf_slopes(
 
 @inline
 def add_categories(sums: Array, slope: Lanes, pattern: Array, codes: Array, strip: int) -> None:
-    first = len(sums) - len(pattern)
-    for leaf in range(len(pattern)):
+    if bits(slope == 0) == ALL_LANES:
+        return
+    first = np.uint64(len(sums) - len(pattern))
+    for leaf in range(np.uint64(len(pattern))):
         code, others = pattern[leaf], load(codes, (strip, leaf))
         unequal = where(others == code, 0, slope)
-        if code:
-            add(sums, (first + leaf, _WEIGHT), where(others == 0, 0, unequal))
-            unequal = where(others == 0, unequal, 0)
-        add(sums, (first + leaf, _MISSING), unequal)
+        if not code or bits(others == 0):
+            lacking = where(others == 0, unequal, 0) if code else unequal
+            add(sums, (first + leaf, _MISSING), lacking)
+            unequal = unequal - lacking
+        add(sums, (first + leaf, _WEIGHT), unequal)
 
 
 @inline
