@@ -8,20 +8,36 @@ if TYPE_CHECKING:
     from treepairs.corpus.ingestion import ingest
     from treepairs.errors import InputError
     from treepairs.jobfile import run
+    from treepairs.learning.htd import HTD
+    from treepairs.learning.learner import learn
     from treepairs.tiling.exporting import export
     from treepairs.tiling.in_memory import pairwise
     from treepairs.tiling.pairing import pairs
     from treepairs.tiling.result import Result, load
 
-__all__ = ["InputError", "Result", "export", "ingest", "inspect", "load", "pairs", "pairwise", "run"]
+__all__ = [
+    "HTD",
+    "InputError",
+    "Result",
+    "export",
+    "ingest",
+    "inspect",
+    "learn",
+    "load",
+    "pairs",
+    "pairwise",
+    "run",
+]
 
 # Imported on first use, so that `treepairs --help` and small programs start quickly.
 _HOMES = {
+    "HTD": "learning.htd",
     "InputError": "errors",
     "Result": "tiling.result",
     "export": "tiling.exporting",
     "ingest": "corpus.ingestion",
     "inspect": "analysis.inspection",
+    "learn": "learning.learner",
     "load": "tiling.result",
     "pairs": "tiling.pairing",
     "pairwise": "tiling.in_memory",

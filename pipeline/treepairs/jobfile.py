@@ -10,6 +10,8 @@ import msgspec
 
 from treepairs.corpus import ingestion
 from treepairs.errors import InputError, did_you_mean
+from treepairs.learning import learner
+from treepairs.learning.options import Options
 from treepairs.runtime.gpus import check_device
 from treepairs.runtime.storage import Place, Url
 from treepairs.schema.fieldsfile import parse_yaml
@@ -26,21 +28,18 @@ class _Command(NamedTuple):
 
 _COMMANDS = {
     "ingest": _Command(ingestion.ingest, ingestion.check_options),
+    "learn": _Command(learner.learn, Options),
     "pairs": _Command(pairing.pairs, pairing.check_options),
     "export": _Command(exporting.export, exporting.check_options),
 }
 
 # Arguments are text unless listed here. Those about where to compute stand at the top of the file.
 _TYPES: dict[str, Any] = {
-    "steps": list[Any],
     "sources": str | list[str],
     "fields": str | dict[str, Any],
-    "knn": int,
-    "radius": float,
-    "tile": int,
-    "workers": int,
-    "dry_run": bool,
-    "rebuild": bool,
+    **dict.fromkeys(("knn", "tile", "workers", "seed", "steps", "shards", "batch", "draws"), int),
+    **dict.fromkeys(("radius", "rate", "penalty"), float),
+    **dict.fromkeys(("dry_run", "rebuild", "ignore_labels"), bool),
 }
 _SHARED = ("workers", "scheduler", "device", "memory_limit")
 
@@ -60,7 +59,7 @@ def run(
         content = parse_yaml(place.read(), str(place))
     except (FileNotFoundError, IsADirectoryError):
         raise InputError(f"There is no job file at {place}.") from None
-    shared = _checked(content, ["steps", *_SHARED], ["steps"], str(place))
+    shared = _checked(content, ["steps", *_SHARED], ["steps"], str(place), _TYPES | {"steps": list[Any]})
     steps = [_step(step, f"{place}, step {number}") for number, step in enumerate(shared.pop("steps"), 1)]
     if workers is not None or scheduler or client:
         shared |= {"workers": workers, "scheduler": scheduler, "client": client}
@@ -86,7 +85,7 @@ def _step(step: Any, where: str) -> tuple[str, dict[str, Any]]:
         each for each in signature(call).parameters.values() if each.name not in (*_SHARED, "client")
     ]
     required = [each.name for each in parameters if each.default is each.empty]
-    arguments = _checked(given, [each.name for each in parameters], required, f"{where} ({name})")
+    arguments = _checked(given, [each.name for each in parameters], required, f"{where} ({name})", _TYPES)
     try:
         check(**_taken_by(check, arguments))
     except InputError as error:
@@ -94,7 +93,9 @@ def _step(step: Any, where: str) -> tuple[str, dict[str, Any]]:
     return name, arguments
 
 
-def _checked(given: Any, valid: list[str], required: list[str], where: str) -> dict[str, Any]:
+def _checked(
+    given: Any, valid: list[str], required: list[str], where: str, types: dict[str, Any]
+) -> dict[str, Any]:
     if not isinstance(given, dict):
         raise InputError(f"{where} must be a mapping, with {' and '.join(required)}.")
     checked = {}
@@ -104,7 +105,7 @@ def _checked(given: Any, valid: list[str], required: list[str], where: str) -> d
             raise InputError(f'{where}: unknown setting "{name}". {advice}')
         try:
             if value not in ("null", "~"):
-                checked[name] = msgspec.convert(value, _TYPES.get(name, str), strict=False)
+                checked[name] = msgspec.convert(value, types.get(name, str), strict=False)
         except msgspec.ValidationError as error:
             raise InputError(f"{where}: {name} cannot be {value!r}. {error}.") from None
     for name in required:

@@ -1,4 +1,4 @@
-"""`inspect`: what is in a corpus or a result."""
+"""`inspect`: what is in a corpus, a model or a result."""
 
 from __future__ import annotations
 
@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from treepairs.columns.paths import Path, spell
+from treepairs.columns.paths import Path
 from treepairs.corpus.records import Records
 from treepairs.corpus.store import Corpus
 from treepairs.errors import InputError
 from treepairs.metric.distance import Distance
-from treepairs.metric.shares import field_shares
+from treepairs.metric.shares import sampled_shares
+from treepairs.model.store import Model
 from treepairs.runtime.manifests import noun_at
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.storage import Place, Url
-from treepairs.schema.fields import Bag, Field, flatten
+from treepairs.schema.fields import Bag, Field, outline
 from treepairs.schema.inference import Inferred
 from treepairs.tiling.generations import GENERATIONS
 from treepairs.tiling.grid import cut
@@ -29,27 +30,27 @@ QUANTILES = (0, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 1)
 
 _SAMPLED_RECORDS = 256
 _SAMPLED_ITEMS = 2**21
-_SAMPLED_PAIRS = 4096
 _SAMPLED_CELLS = 64
 _SAMPLED_PARTS = 8
 _CELL_SAMPLE = 128  # rows and columns of each
 
 
 def inspect(path: Url, *, client: Client | None = None) -> dict[str, Any]:
-    """Describe a corpus (its fields, with counts and shares of the distance) or a result (its distances)."""
+    """Describe a corpus or a model (its fields, and their shares of the distance) or a result."""
     root = Place.at(path)
+    if noun_at(root) == "model":
+        return {"type": "model"} | Model.open(path).describe()
     with Pool(client=client) as pool:
         if noun_at(root) == "result" or (root / GENERATIONS).exists():
             return pool.call(_describe_result, Stored.open(path))
         if not root.exists():
-            raise InputError(f"There is no corpus or result at {root}.")
+            raise InputError(f"There is no corpus, model or result at {root}.")
         return _describe_corpus(Corpus.open(path), pool)
 
 
 def _describe_corpus(corpus: Corpus, pool: Pool) -> dict[str, Any]:
     inferred, records = corpus.infer(pool), corpus.records
     shares = pool.call(_sampled_shares, records, inferred.schema)
-    settings = flatten(inferred.schema)
     return {
         "type": "corpus",
         "path": corpus.root.url,
@@ -59,11 +60,8 @@ def _describe_corpus(corpus: Corpus, pool: Pool) -> dict[str, Any]:
         "quarantined": sum(corpus.manifest.quarantined.values()),
         "roles": {name: {"path": role.path, "count": role.count} for name, role in records.roles.items()},
         "fields": [
-            {"path": spell(field.path), "depth": len(field.path)}
-            | settings[spell(field.path)]
-            | _describe_values(field, inferred)
-            | {"share": sum(shares.get(part.path, 0.0) for part in field.walk()), "note": field.note}
-            for field in inferred.schema.walk()
+            row | _describe_values(field, inferred) | {"share": shares[field.path], "note": field.note}
+            for row, field in zip(outline(inferred.schema), inferred.schema.walk(), strict=True)
         ],
     }
 
@@ -84,11 +82,9 @@ def _describe_values(field: Field, inferred: Inferred) -> dict[str, Any]:
 
 
 def _sampled_shares(records: Records, schema: Field) -> dict[Path, float]:
-    distance = Distance(schema, table_side=2048)
-    block = records.sample_block(_SAMPLED_RECORDS, _SAMPLED_ITEMS, distance, seed=0)
-    rows, columns = np.triu_indices(len(block), 1)
-    chosen = np.random.default_rng(0).permutation(len(rows))[:_SAMPLED_PAIRS]
-    return field_shares(distance, block, rows[chosen], columns[chosen])
+    return sampled_shares(
+        schema, records.sample_block(_SAMPLED_RECORDS, _SAMPLED_ITEMS, Distance(schema), seed=0)
+    )
 
 
 def _describe_result(stored: Stored) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import treepairs
 from treepairs.cli import rendering
 
 app = typer.Typer(
-    help="Exact distances between nested records: ingest them, compute pairs, export the result.",
+    help="Exact distances between nested records: ingest them, learn weights, compute pairs.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -32,6 +32,10 @@ MemoryLimit = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
 _DEVICES = "auto|cpu|cuda"
+Device = Annotated[str, Option(metavar=_DEVICES, help="auto takes the workers' GPUs if they have any.")]
+Bag = Annotated[
+    str | None, Option(metavar="KIND", help="For every bag: chamfer, hausdorff, wasserstein or partial.")
+]
 
 
 def _role(name: str) -> Any:
@@ -91,18 +95,49 @@ def ingest(
 
 
 @app.command()
-def inspect(path: Annotated[str, Argument(metavar="CORPUS|RESULT")], as_json: Json = False) -> None:
-    """Show a corpus's fields, or a result's distances."""
+def inspect(path: Annotated[str, Argument(metavar="CORPUS|MODEL|RESULT")], as_json: Json = False) -> None:
+    """Show a corpus's fields, a model's weights, or a result's distances."""
     _call("inspect", rendering.inspect, locals())
+
+
+@app.command()
+def learn(
+    corpus: Annotated[str, Argument(metavar="CORPUS")],
+    out: Annotated[str, Option(metavar="MODEL", help="The folder to write, or to go on with.")],
+    method: Annotated[str, Option(metavar="nca|triplet|random|gp", help="How to learn.")] = "nca",
+    bag: Bag = None,
+    seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0,
+    steps: Annotated[int | None, Option(metavar="N", help="Take N steps, with no cross-validation.")] = None,
+    rate: Annotated[float | None, Option(metavar="R", help="Of Adam. [default: 0.2]")] = None,
+    penalty: Annotated[float | None, Option(metavar="B", help="The strength of regularisation.")] = None,
+    shards: Annotated[int | None, Option(metavar="N", help="Tasks in a step. [default: up to 8]")] = None,
+    batch: Annotated[int | None, Option(metavar="N", help="Records in a shard. [default: up to 256]")] = None,
+    mining: Annotated[
+        str | None, Option(metavar="KIND", help="triplet: alternating, random or hard.")
+    ] = None,
+    kernel: Annotated[str | None, Option(metavar="KIND", help="gp: exponential, gaussian or matern.")] = None,
+    optimizer: Annotated[str | None, Option(metavar="KIND", help="gp: adam or lbfgs.")] = None,
+    ignore_labels: Annotated[bool, Option("--ignore-labels", help="gp: learn without labels.")] = False,
+    draws: Annotated[int | None, Option(metavar="N", help="random: sets of weights. [default: 500]")] = None,
+    rebuild: Annotated[bool, Option("--rebuild", help="Replace the model that is there.")] = False,
+    device: Device = "auto",
+    memory_limit: MemoryLimit = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    as_json: Json = False,
+) -> None:
+    """Learn the distance from a corpus's labels. What is not given is chosen by cross-validation."""
+    _call("learn", rendering.learn, locals())
 
 
 @app.command()
 def pairs(
     corpus: Annotated[str, Argument(metavar="CORPUS")],
     out: Annotated[str, Option(metavar="RESULT", help="The folder to write, or to go on with.")],
-    bag: Annotated[
-        str | None, Option(metavar="KIND", help="For every bag: chamfer, hausdorff, wasserstein or partial.")
+    model: Annotated[
+        str | None, Option("--model", metavar="MODEL", help="Use this learned distance.")
     ] = None,
+    bag: Bag = None,
     against: Annotated[
         str | None, Option(metavar="REFERENCE", help="Compare with this corpus, under its fields.")
     ] = None,
@@ -111,9 +146,7 @@ def pairs(
     tile: Annotated[int | None, Option(metavar="N", help="The most records a side in a tile.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only estimate time, memory and output.")] = False,
     rebuild: Annotated[bool, Option("--rebuild", help="Build anew; the old result stays readable.")] = False,
-    device: Annotated[
-        str, Option(metavar=_DEVICES, help="auto takes the workers' GPUs if they have any.")
-    ] = "auto",
+    device: Device = "auto",
     memory_limit: MemoryLimit = None,
     workers: Workers = None,
     scheduler: Scheduler = None,

@@ -13,6 +13,31 @@ def ingest(summary: Summary) -> None:
     print(f"{_short(summary['corpus'])}: {counts}, in {duration(summary['seconds'])}.")
 
 
+def learn(summary: Summary) -> None:
+    fields = [field for field in summary["fields"] if field["kind"] != "ignore"]
+    rows = [
+        [
+            branch + field["path"],
+            ", ".join(filter(None, [field["kind"], field.get("distance")])),
+            *(f"{field[name]:.3g}" if name in field else "" for name in ("weight", "missing", "beta")),
+            _share(field),
+        ]
+        for branch, field in zip(_branches([field["depth"] for field in fields]), fields, strict=True)
+    ]
+    _table([["field", "kind", "weight", "missing", "beta", "share"], *rows], "<<>>>>")
+    took = f", in {duration(summary['seconds'])}" if "seconds" in summary else ""
+    print(
+        f"\n{_short(summary['model'])}: {summary['method']} on {plural(summary['records'], 'record')}{took}."
+    )
+    if (scores := summary["validation"]) and scores["records"]:
+        print(
+            f"Cross-validated kNN accuracy on {plural(scores['records'], 'record')}: "
+            f"{scores['accuracy_before']:.1%} before learning, {scores['accuracy']:.1%} after."
+        )
+    if not summary["learned"]:
+        print("Learning did not clearly help, so the model keeps the corpus's weights.")
+
+
 def pairs(summary: Summary) -> None:
     if summary.get("dry_run"):
         workers = f"{plural(summary['workers'], 'worker')} ({summary['device']})"
@@ -39,11 +64,11 @@ def export(summary: Summary) -> None:
 
 def run(summary: Summary) -> None:
     for step in summary["steps"]:
-        {"ingest": ingest, "pairs": pairs, "export": export}[step["command"]](step)
+        {"ingest": ingest, "learn": learn, "pairs": pairs, "export": export}[step["command"]](step)
 
 
 def inspect(summary: Summary) -> None:
-    (_corpus if summary["type"] == "corpus" else _distances)(summary)
+    {"corpus": _corpus, "model": learn, "result": _distances}[summary["type"]](summary)
 
 
 def _result(summary: Summary) -> str:

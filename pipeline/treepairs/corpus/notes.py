@@ -1,4 +1,4 @@
-"""What ingest tells the user about the choices that it made."""
+"""What the user is told about the choices that ingest made."""
 
 from collections.abc import Iterator
 
@@ -16,6 +16,10 @@ def notes(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:
         yield f'"{role.path}" is the {name}, and stays out of the distance.'
     if "id" not in manifest.roles:
         yield "There is no id field, so a record's id is its row number, from 0."
+    yield from row_keys(inferred)
+
+
+def row_keys(inferred: Inferred) -> Iterator[str]:
     for field in inferred.schema.walk():
         if field.note.startswith(rules.ROW_KEY):
             kind = rules.choose(field.path, inferred.summaries[field.path], drop_row_keys=False).kind
@@ -26,15 +30,19 @@ def notes(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:
 def warnings(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:
     if count := sum(manifest.quarantined.values()):
         yield f"Set aside {plural(count, 'record')}; the corpus's quarantine folder gives the reasons."
-    labelled = manifest.roles["label"].count if "label" in manifest.roles else 0
     yield from absent_fields(inferred)
+    yield from leaks(manifest, inferred)
+    if compares_nothing(inferred.schema):
+        yield "No field is left to compare, so every distance will be 0."
+
+
+def leaks(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:
+    labelled = manifest.roles["label"].count if "label" in manifest.roles else 0
     for field in inferred.schema.walk():
         compared = not (isinstance(field, Ignore) or field.children)
         if compared and rules.copies_label(inferred.summaries[field.path], labelled):
             line = override_line(field.path, "ignore")
             yield f'"{spell(field.path)}" gives the label away. To leave it out, give --fields:  {line}'
-    if compares_nothing(inferred.schema):
-        yield "No field is left to compare, so every distance will be 0."
 
 
 def absent_fields(inferred: Inferred) -> list[str]:

@@ -55,7 +55,7 @@ class Records:
             wanted = rows[(rows >= start) & (rows < start + partition.rows)] - start
             if len(wanted):
                 with self._open(partition) as file:
-                    parts.append(encoding.decode(_take(file, wanted)))
+                    parts.append(encoding.decode(take_rows(file, wanted)))
         return concatenate(parts)
 
     def prepare(self, rows: Index, distance: Distance) -> Block:
@@ -118,7 +118,7 @@ class Records:
         return parquet.opened(self.root / partition.file, "ingest with --rebuild")
 
 
-def _take(file: pq.ParquetFile, rows: Index) -> pa.Table:
+def take_rows(file: pq.ParquetFile, rows: Index) -> pa.Table:
     starts = offsets_of(np.array([file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)]))
     first, last = np.searchsorted(starts, rows[[0, -1]], side="right") - 1
     table, rows = file.read_row_groups(range(first, last + 1), use_threads=False), rows - starts[first]

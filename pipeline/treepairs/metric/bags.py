@@ -177,6 +177,17 @@ class BagMeasure:
         choices = rows.item_count * len(columns.bags) + columns.item_count * len(rows.bags)
         return tape.keep(table, choices, lambda slopes, gradient: items.pull(to_items(slopes), gradient))
 
+    def nanoseconds(self, values: BagValues) -> float:
+        bags, sizes = len(values.bags), values.bags.sizes.astype(np.float64)
+        if self.is_counted:
+            return bags * (0.1 * sizes.sum() + 2 * bags)
+        items = self.item.nanoseconds(values.items)
+        if self.is_nearest:
+            return items + (values.item_count + bags) * (0.1 * sizes.sum() + 0.5 * bags)
+        # The sizes ascend, and each bag is solved against those before it.
+        steps = (sizes + 8) @ (np.cumsum(sizes) - sizes)
+        return items + float(steps) * (3 if self.field.distance == "partial" else 25)
+
     def peak_entries(self, side: int, largest_pairs: Mapping[Path, int]) -> int:
         if self.is_counted:
             return side**2

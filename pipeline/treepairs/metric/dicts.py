@@ -147,6 +147,13 @@ class DictMeasure:
             gradient[category.path, "weight"] += (by_weight + by_term * missing**norm) * self.weighs
             gradient[category.path, "missing"] += by_term * weight * norm * missing ** (norm - 1)
 
+    def nanoseconds(self, values: Dicts) -> float:
+        each = 0.2 + 0.1 * len(self.categories) + 0.2 * len(self.numbers) + 0.6 * len(self.children)
+        below = (
+            child.nanoseconds(own.values) for child, own in zip(self.children, values.children, strict=True)
+        )
+        return each * len(values.digests) ** 2 + sum(below)
+
     def peak_entries(self, side: int, largest_pairs: Mapping[Path, int]) -> int:
         return side**2 + max((child.peak_entries(side, largest_pairs) for child in self.children), default=0)
 

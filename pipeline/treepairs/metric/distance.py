@@ -26,7 +26,7 @@ from treepairs.metric.tracing import Tape, Traced
 from treepairs.schema.fields import Field
 
 LARGEST_TABLE_SIDE = 4096
-_KEPT_TABLES = 6
+KEPT_ENTRIES = 2**25  # of the tables of a traced tile; it computes any others again
 
 _MEASURES: dict[str, Callable[[Any, MeasureOf], Measure]] = {
     "number": lone_measure,
@@ -85,7 +85,7 @@ class Distance:
         except MisfitError as misfit:
             raise InputError(
                 f'{name(misfit.slot)}: "{spell(misfit.path)}" {misfit.cause}.\n'
-                "Fix the record, or change that path in the fields file (with --against, the reference's)."
+                "Fix the record, or change that path in the fields file (a model's or reference's, if any)."
             ) from None
 
     def tile(self, rows: Block, columns: Block) -> Table:
@@ -93,15 +93,14 @@ class Distance:
         return self._checked(self.root.table(rows.values, columns.values, self), rows, columns)
 
     def traced_tile(self, rows: Block, columns: Block) -> Traced:
-        tape = Tape(self.kernels, backward_for(self.device), self.table_side, self.may_stream, self.room)
+        tape = Tape(self.kernels, backward_for(self.device), self.table_side, self.may_stream, KEPT_ENTRIES)
         traced = self.root.traced(rows.values, columns.values, tape)
         self._checked(traced.table, rows, columns)
         return traced
 
-    @property
-    def room(self) -> int:
-        """For the entries of the tables that a traced tile keeps."""
-        return _KEPT_TABLES * self.table_side**2
+    def seconds(self, block: Block) -> float:
+        """For its tile with itself, by a rough count that is the same on every machine."""
+        return self.root.nanoseconds(block.values) / 1e9
 
     def _checked(self, table: Table, rows: Block, columns: Block) -> Table:
         if not self.kernels.is_finite(table):

@@ -50,6 +50,9 @@ class Measure(Protocol):
     def traced(self, rows: Any, columns: Any, tape: Tape) -> Traced:
         """The same table, bit for bit, with its backward pass."""
 
+    def nanoseconds(self, values: Any) -> float:
+        """A rough count of what the table of these values with themselves takes on one core."""
+
     def peak_entries(self, side: int, largest_pairs: Mapping[Path, int]) -> int:
         """The most table entries alive at once while it computes a table of side x side."""
 

@@ -1,6 +1,7 @@
 """The distance as a PyTorch module. Its one parameter holds all the settings that can be learned."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -19,13 +20,17 @@ class DistanceModule(torch.nn.Module):
     floors: torch.Tensor
 
     def __init__(
-        self, schema: Field, kernels: str | None = None, table_side: int = LARGEST_TABLE_SIDE
+        self,
+        schema: Field,
+        kernels: str | None = None,
+        table_side: int = LARGEST_TABLE_SIDE,
+        learns: Collection[str] = ("weight", "missing", "beta"),
     ) -> None:
         """Unless `kernels` names a device, they are those of the device that the module is on."""
         super().__init__()
         self.start, self.kernels, self.table_side = schema, kernels, table_side
         values, least = learnable(schema), floors(schema)
-        self.settings = [key for key, value in values.items() if value > least[key]]
+        self.settings = [key for key, value in values.items() if key[1] in learns and value > least[key]]
         self.register_buffer("floors", _tensor([least[key] for key in self.settings]), persistent=False)
         self.theta = torch.nn.Parameter(self.theta_for(_tensor([values[key] for key in self.settings])))
 

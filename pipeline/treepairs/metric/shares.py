@@ -21,6 +21,7 @@ from treepairs.metric.distance import Block, Distance
 from treepairs.metric.measure import Measure
 from treepairs.schema.fields import Field
 
+_SAMPLED_PAIRS = 4096
 _PAIRS = 256  # that are followed down from each bag
 _ITEMS = 2048
 
@@ -29,6 +30,14 @@ class Pairs(NamedTuple):
     rows: Index
     columns: Index
     credit: Floats  # each pair's part of the whole
+
+
+def sampled_shares(schema: Field, block: Block) -> dict[Path, float]:
+    """Each path's share with all that lies below it, over some pairs of a block."""
+    rows, columns = np.triu_indices(len(block), 1)
+    chosen = np.random.default_rng(0).permutation(len(rows))[:_SAMPLED_PAIRS]
+    own = field_shares(Distance(schema, table_side=_ITEMS), block, rows[chosen], columns[chosen])
+    return {field.path: float(sum(own.get(part.path, 0) for part in field.walk())) for field in schema.walk()}
 
 
 def field_shares(distance: Distance, block: Block, rows: Index, columns: Index) -> dict[Path, float]:

@@ -95,6 +95,10 @@ class StringMeasure:
         matrix[np.ix_(rows.absent, columns.absent)] = 0
         return matrix
 
+    def nanoseconds(self, values: Strings) -> float:
+        each = 0.1 if self.field.distance == "ngram" else 2
+        return each * len(values.digests) * (float(values.lengths.sum()) + 10 * len(values.digests))
+
     def peak_entries(self, side: int, largest_pairs: Mapping[Path, int]) -> int:
         return side**2 * (1 if self.field.distance == "ngram" else 3)
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
 from contextlib import ExitStack, suppress
+from itertools import islice
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -144,6 +145,11 @@ class Pool:
         return future
 
     @property
+    def workers(self) -> int:
+        """How many have had tasks."""
+        return self.slots if self._client else 1
+
+    @property
     def has_finished(self) -> bool:
         return not self._finished.empty()
 
@@ -169,6 +175,20 @@ class Pool:
                 with suppress(Exception):
                     future.result()
             raise
+
+    def computed(
+        self, function: Callable[..., T], each: Iterable[Any], *shared: Any
+    ) -> Iterator[tuple[int, T]]:
+        """function(item, *shared) on the device, with the item's place, as each finishes."""
+        place_of: dict[Future, int] = {}
+        waiting = enumerate(each)
+        while True:
+            for place, item in islice(waiting, self.window - len(place_of) if self._client else 1):
+                place_of[self.watch(self.compute(function, item, *shared))] = place
+            if not place_of:
+                return
+            future = self.next_finished()
+            yield place_of.pop(future), future.result()
 
     def everywhere(self, function: Callable[..., T], *arguments: Any) -> list[T]:
         """Call a quick function once in each worker's process."""

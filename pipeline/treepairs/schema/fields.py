@@ -159,6 +159,15 @@ def ignoring(schema: Field, paths: Collection[Path]) -> Field:
     return replace(schema, children=tuple(ignoring(child, paths) for child in schema.children))
 
 
+def outline(schema: Field) -> list[dict[str, Any]]:
+    """What `flatten` gives, as rows to show."""
+    depths = (len(field.path) for field in schema.walk())
+    return [
+        {"path": path, "depth": depth, **settings}
+        for (path, settings), depth in zip(flatten(schema).items(), depths, strict=True)
+    ]
+
+
 def flatten(schema: Field, weighted: bool = False) -> dict[str, dict[str, Any]]:
     """The schema as a complete fields file: every path, with every setting."""
     names = ("kind", *schema.settings, *(["weight"] if weighted and not isinstance(schema, Ignore) else []))

@@ -35,7 +35,7 @@ _SETTINGS: dict[str, tuple[Any, str]] = {
 }
 _STATISTICS = {"center": ("mean", "min"), "scale": ("std", "range")}
 
-_HEADER = "# The distance between two records of this corpus. Edit it, or give a part of it to --fields.\n"
+_HEADER = "# The distance between two records. Edit it, or give a part of it to --fields.\n"
 
 
 class Overrides:

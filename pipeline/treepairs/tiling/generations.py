@@ -96,11 +96,9 @@ class Generation:
             return
         earlier = published.plan if published else next(filter(None, map(_read_plan, self.rivals())), None)
         if earlier and (changes := list(_changes(earlier.request, self.request))):
-            more = [f"and {len(changes) - 6} more"] if len(changes) > 6 else []
-            listed = "".join(f"\n  {change}" for change in changes[:6] + more)
             raise InputError(
                 f"{self.root} holds {'a' if published else 'an unfinished'} result that was asked for "
-                f"otherwise:{listed}\nPass --rebuild to build it anew, or give another --out."
+                f"otherwise:{listed(changes)}\nPass --rebuild to build it anew, or give another --out."
             )
 
 
@@ -122,14 +120,23 @@ def _changes(old: Request, new: Request) -> Iterator[str]:
         )
     for option in ("knn", "radius"):
         if (before := getattr(old, option)) != (after := getattr(new, option)):
-            yield f"--{option} {_was_and_is(before, after)}"
-    for path in old.fields | new.fields:
-        was, now = old.fields.get(path, {}), new.fields.get(path, {})
+            yield f"--{option} {was_and_is(before, after)}"
+    yield from field_changes(old.fields, new.fields)
+
+
+def field_changes(old: dict[str, dict[str, Any]], new: dict[str, dict[str, Any]]) -> Iterator[str]:
+    for path in old | new:
+        was, now = old.get(path, {}), new.get(path, {})
         for name in ["kind"] if was.get("kind") != now.get("kind") else was:
             if was.get(name) != now.get(name):
                 what = "bag distance" if name == "distance" and was["kind"] in ("bag", "map") else name
-                yield f'the {what} of field "{path}" {_was_and_is(was.get(name), now.get(name))}'
+                yield f'the {what} of field "{path}" {was_and_is(was.get(name), now.get(name))}'
 
 
-def _was_and_is(*values: Any) -> str:
+def listed(changes: list[str]) -> str:
+    more = [f"and {len(changes) - 6} more"] if len(changes) > 6 else []
+    return "".join(f"\n  {change}" for change in changes[:6] + more)
+
+
+def was_and_is(*values: Any) -> str:
     return "was {}, and is now {}".format(*("not set" if value is None else value for value in values))

@@ -13,8 +13,11 @@ from treepairs.corpus.overrides import FieldsArgument, read_overrides
 from treepairs.errors import InputError
 from treepairs.kernels.interface import Matrix
 from treepairs.metric.distance import Block, Distance
+from treepairs.model.fit import require_a_field, warn_of_new_fields
+from treepairs.model.store import Model
 from treepairs.runtime.progress import log
-from treepairs.schema.fields import with_bag_distance
+from treepairs.runtime.storage import Url
+from treepairs.schema.fields import Field, with_bag_distance
 from treepairs.schema.inference import infer
 from treepairs.schema.summarising import summarise
 
@@ -26,25 +29,22 @@ def pairwise(
     others: Iterable[Any] | None = None,
     fields: FieldsArgument = None,
     bag: str | None = None,
+    model: Url | None = None,
 ) -> Matrix:
     """The float32 distances between all records, or from each to each of `others`. Starts no cluster.
 
     `fields` is a fields file or its content, and `bag` replaces every bag's distance. Whatever they leave
     open is inferred, from `others` if given. Top-level id, label and split fields stay out of the distance.
+    A `model` from `learn` takes the place of `fields`.
 
     >>> pairwise([{"tags": ["a", "b"]}, {"tags": ["b", "a"]}, {"tags": ["a", "c"]}], bag="partial")
     array([[0., 0., 1.],
            [0., 0., 1.],
            [1., 1., 0.]], dtype=float32)
     """
-    rows = _column(records, "records")
-    columns = rows if others is None else _column(others, "others")
-    inferred = infer(
-        lambda as_dicts: summarise(columns, None, as_dicts), read_overrides(fields), role_paths({})
-    )
-    for warning in absent_fields(inferred):
-        log.warning("%s", warning)
-    distance = Distance(with_bag_distance(inferred.schema, bag))
+    rows = column_of(records, "records")
+    columns = rows if others is None else column_of(others, "others")
+    distance = Distance(schema_for(columns, fields, bag, model))
     row_blocks = _blocks(distance, rows, "records")
     column_blocks = row_blocks if others is None else _blocks(distance, columns, "others")
     matrix = np.empty((rows.size, columns.size), np.float32)
@@ -57,7 +57,23 @@ def pairwise(
     return matrix
 
 
-def _column(records: Iterable[Any], name: str) -> Column:
+def schema_for(column: Column, fields: FieldsArgument, bag: str | None, model: Url | None) -> Field:
+    if model is not None and fields is not None:
+        raise InputError("Give fields or a model, not both. To change a model, edit its fields.yaml.")
+    inferred = infer(
+        lambda as_dicts: summarise(column, None, as_dicts), read_overrides(fields), role_paths({})
+    )
+    for warning in absent_fields(inferred):
+        log.warning("%s", warning)
+    if model is None:
+        return with_bag_distance(inferred.schema, bag)
+    learned = Model.open(model)
+    require_a_field(learned.schema, column.keys(), learned.root)
+    warn_of_new_fields(inferred, learned.schema, "model")
+    return with_bag_distance(learned.schema, bag)
+
+
+def column_of(records: Iterable[Any], name: str) -> Column:
     if (
         isinstance(records, str | bytes | Mapping)
         or hasattr(records, "columns")

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from treepairs.corpus.store import Corpus
 from treepairs.errors import InputError, require_choice
+from treepairs.model.fit import require_a_field, warn_of_new_fields
+from treepairs.model.store import Model
 from treepairs.runtime.manifests import require_own_folder
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log
 from treepairs.runtime.storage import Place, Url
-from treepairs.schema.fields import BAG_DISTANCES, flatten, ignoring, with_bag_distance
+from treepairs.schema.fields import BAG_DISTANCES, Field, flatten, ignoring, with_bag_distance
 from treepairs.tiling.generations import GENERATIONS, Generation, Request, ResultManifest
-from treepairs.tiling.planning import Side, plan_work, warn_of_new_fields
+from treepairs.tiling.planning import Side, plan_work
 from treepairs.tiling.result import Stored, damage
 from treepairs.tiling.running import Run
 
@@ -27,6 +29,7 @@ def pairs(
     corpus: Url,
     out: Url,
     *,
+    model: Url | None = None,
     bag: str | None = None,
     against: Url | None = None,
     knn: int | None = None,
@@ -47,13 +50,13 @@ def pairs(
     began, root = time.monotonic(), Place.at(out)
     check_options(bag, knn, radius, tile)
     own, reference = Corpus.open(corpus), None if against is None else Corpus.open(against)
+    learned = None if model is None else Model.open(model)
     published = ResultManifest.latest(root)
     require_own_folder(root, {GENERATIONS})
     with Pool(workers, scheduler, client, memory_limit, device) as pool:
         rows = Side(own, own.infer(pool))
         columns = Side(reference, reference.infer(pool)) if reference else rows
-        warn_of_new_fields(rows, columns)
-        schema = ignoring(with_bag_distance(columns.inferred.schema, bag), own.role_paths.values())
+        schema = with_bag_distance(_schema(rows, columns, learned), bag)
         request = Request(
             partitions=own.fingerprints,
             against=reference.fingerprints if reference else None,
@@ -76,10 +79,23 @@ def pairs(
         if pool.gpu:
             log.info("Checking the GPU's kernels against the CPU's.")
             pool.on_each_device(work.get_ready)
+        unchecked = (
+            {rows, columns} if learned else {rows} - {columns}
+        )  # ingest tried only a corpus's own fields
         run = Run(generation, work, pool, dry_run)
-        summary = run.estimate() if dry_run else run.complete()
+        summary = run.estimate() if dry_run else run.complete([side.corpus.records for side in unchecked])
     where = {"device": pool.device, "gpu": pool.gpu or None, "workers": pool.slots}
     return summary | where | {"seconds": time.monotonic() - began}
+
+
+def _schema(rows: Side, columns: Side, model: Model | None) -> Field:
+    schema = model.schema if model else columns.inferred.schema
+    for side in dict.fromkeys([rows, columns]):
+        warn_of_new_fields(side.inferred, schema, "model" if model else "reference")
+        if model and not side.corpus.summary.values:
+            require_a_field(schema, side.corpus.summary.fields, model.root)
+        schema = ignoring(schema, side.corpus.role_paths.values())
+    return schema
 
 
 def check_options(

@@ -9,8 +9,7 @@ from treepairs.errors import InputError
 from treepairs.metric.distance import Distance
 from treepairs.runtime import units
 from treepairs.runtime.pool import Pool
-from treepairs.runtime.progress import log
-from treepairs.schema.fields import Bag, Field, Ignore
+from treepairs.schema.fields import Bag, Field
 from treepairs.schema.inference import Inferred
 from treepairs.tiling import sizing
 from treepairs.tiling.generations import Request
@@ -66,15 +65,6 @@ def plan_work(
     if tile:
         budget = replace(budget, block_rows=min(budget.block_rows, tile))
     return Work(uuid.uuid4().hex, schema, device, budget, *sides, knn and min(knn, len(sides[1])))
-
-
-def warn_of_new_fields(rows: Side, columns: Side) -> None:
-    known = {field.path: field for field in columns.inferred.schema.walk()}
-    for field in rows.inferred.schema.walk():
-        parent = known.get(field.path[:-1])
-        is_new = field.path not in known and isinstance(field.path[-1], str)
-        if is_new and parent and parent.kind == "dict" and not isinstance(field, Ignore):
-            log.warning('"%s" is not a field of the reference, and is left out.', spell(field.path))
 
 
 @dataclass(frozen=True)

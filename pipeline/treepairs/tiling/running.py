@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from treepairs.corpus.checks import check_fit
+from treepairs.corpus.records import Records
 from treepairs.errors import InputError
 from treepairs.runtime import units
 from treepairs.runtime.pool import Pool
@@ -66,13 +67,14 @@ class Run:
             "estimated_output_bytes": self.outlook.output_bytes,
         }
 
-    def complete(self) -> dict[str, Any]:
+    def complete(self, unchecked: list[Records]) -> dict[str, Any]:
+        """`unchecked` records may hold values that the fields cannot take."""
         if self.refusal:
             raise InputError(self.refusal)
         pool, grid, store = self.pool, self.plan.grid, self.store()
         pool.start()
-        if not grid.symmetric and not self.done.any():
-            check_fit(self.work.rows, self.work.schema, pool)
+        for records in [] if self.done.any() else unchecked:
+            check_fit(records, self.work.schema, pool)
         if self.generation.begin(self.plan) != self.plan:
             raise InputError(f"Another run has just begun {self.generation.root}. Let it finish.")
         side = sizing.task_side(

@@ -14,7 +14,7 @@ from treepairs.schema.fields import Field
 TOLERANCE = 2e-5  # each device may be 1e-5 x (1 + the distance) from the truth
 _MOST_ROWS, _MOST_COLUMNS = 34, 66  # a little more than one program of a kernel computes
 _MOST_ITEMS = 2**16
-_WAY_OUT = "Pass --device cpu."
+WAY_OUT = "Pass --device cpu."
 
 
 def check_against_cpu(
@@ -30,28 +30,28 @@ def check_against_cpu(
     for others, may_stream in ((rows, True), (columns, True), (columns, False)):
         gpu = Distance(schema, device, table_side, may_stream)
         expected = on_cpu[others]
-        with _blaming_the_gpu():
+        with blaming_the_gpu():
             found = gpu.kernels.to_numpy(gpu.tile(rows, others))
         if (wrong := ~np.isclose(found, expected, TOLERANCE, TOLERANCE)).any():
             row, column = np.argwhere(wrong)[0]
             raise DeviceError(
                 f"Between {rows.name(row)} and {others.name(column)}, the GPU finds {found[row, column]:.7g} "
-                f"and the CPU {expected[row, column]:.7g}. {_WAY_OUT}"
+                f"and the CPU {expected[row, column]:.7g}. {WAY_OUT}"
             )
-    with _blaming_the_gpu():
+    with blaming_the_gpu():
         picked = _picks(gpu.kernels, expected, knn)
     if picked != _picks(cpu.kernels, expected, knn):
-        raise DeviceError(f"The GPU picks other neighbours than the CPU from the same distances. {_WAY_OUT}")
+        raise DeviceError(f"The GPU picks other neighbours than the CPU from the same distances. {WAY_OUT}")
 
 
 @contextmanager
-def _blaming_the_gpu() -> Iterator[None]:
+def blaming_the_gpu() -> Iterator[None]:
     try:
         yield
     except InputError:
-        raise DeviceError(f"The GPU gave a distance that is not finite. {_WAY_OUT}") from None
+        raise DeviceError(f"The GPU gave a distance that is not finite. {WAY_OUT}") from None
     except Exception as error:
-        raise DeviceError(f"The GPU kernels failed: {error}\n{_WAY_OUT}") from error
+        raise DeviceError(f"The GPU kernels failed: {error}\n{WAY_OUT}") from error
 
 
 def _picks(kernels: Kernels, matrix: Matrix, knn: int | None) -> list[object]:

@@ -1,0 +1,1 @@
+"""From labels to a model: triplets, neighbourhoods, Gaussian processes and random search."""

@@ -1,0 +1,51 @@
+"""What the tasks of one run share, and how many records each can afford.
+
+Sizes follow from a count of operations, never from a clock, so that a seed gives the same model anywhere.
+"""
+
+from dataclasses import dataclass
+
+from treepairs.learning.descent import Descent
+from treepairs.learning.objective import Objective
+from treepairs.learning.options import Options
+from treepairs.learning.selfcheck import check_gradient
+from treepairs.learning.shuffled import Batch, Shuffled
+from treepairs.learning.start import balanced
+from treepairs.metric.distance import Distance
+from treepairs.schema.fields import Field
+
+_BATCH_ROWS, _BATCH_SECONDS = 256, 0.012
+_LEAST_ROWS = 16
+
+_checked: set[str] = set()  # runs
+
+
+@dataclass(frozen=True)
+class Course:
+    copy: Shuffled
+    options: Options
+    device: str
+
+    def chunk(self, number: int) -> Batch:
+        """A GPU is checked once in each process, so also on a worker that joins in the middle of the run."""
+        chunk = self.copy.chunk(number)
+        if self.device != "cpu" and self.copy.run not in _checked:
+            check_gradient(self.copy.schema, self.device, chunk.first(_LEAST_ROWS // 2).block)
+            _checked.add(self.copy.run)
+        return chunk
+
+    def seconds(self, schema: Field, rows: int) -> float:
+        """Roughly, on one core, for a tile of so many records."""
+        return Distance(schema).seconds(self.copy.chunk(0).first(rows).block)
+
+    def rows_within(self, schema: Field, seconds: float, most: int) -> int:
+        rows = min(most, len(self.copy.chunk(0)))
+        while rows > _LEAST_ROWS and self.seconds(schema, rows) > seconds:
+            rows = max(rows * 7 // 8, _LEAST_ROWS)
+        return rows
+
+    def descent(self, schema: Field, objective: Objective) -> Descent:
+        batch = self.options.batch or self.rows_within(schema, _BATCH_SECONDS, _BATCH_ROWS)
+        if objective.starts_balanced:
+            schema = balanced(schema, self.copy.chunk(0).first(_BATCH_ROWS).block)
+        return Descent(schema, objective, batch, self.copy.rows, self.options.seed, self.device)

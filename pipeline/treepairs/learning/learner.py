@@ -1,0 +1,172 @@
+"""`learn`: work out what is asked, run the method, and publish the model."""
+
+from __future__ import annotations
+
+import time
+import uuid
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import pyarrow as pa
+from xxhash import xxh3_64_hexdigest
+
+from treepairs.columns.column import Index
+from treepairs.columns.paths import spell
+from treepairs.columns.shredding import as_json
+from treepairs.corpus import notes
+from treepairs.corpus.manifest import FIELDS
+from treepairs.corpus.records import Records
+from treepairs.corpus.store import Corpus
+from treepairs.errors import InputError
+from treepairs.learning.labels import training_rows
+from treepairs.learning.options import Options
+from treepairs.learning.shuffled import Shuffled, forget_chunks, shuffle
+from treepairs.metric.shares import sampled_shares
+from treepairs.model.store import ROWS, Lesson, Model, ModelManifest, publish
+from treepairs.runtime import parquet, units
+from treepairs.runtime.manifests import require_own_folder
+from treepairs.runtime.pool import Pool
+from treepairs.runtime.progress import log
+from treepairs.runtime.storage import Place, Url
+from treepairs.schema.fields import Field, flatten, with_bag_distance
+from treepairs.schema.fieldsfile import render
+from treepairs.schema.inference import compares_nothing
+from treepairs.tiling.generations import GENERATIONS, field_changes, listed, was_and_is
+from treepairs.tiling.planning import Side, plan_work
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_SCRATCH = "scratch"
+
+
+def learn(
+    corpus: Url,
+    out: Url,
+    *,
+    method: str = "nca",
+    bag: str | None = None,
+    seed: int = 0,
+    mining: str | None = None,
+    kernel: str | None = None,
+    optimizer: str | None = None,
+    ignore_labels: bool = False,
+    steps: int | None = None,
+    rate: float | None = None,
+    penalty: float | None = None,
+    shards: int | None = None,
+    batch: int | None = None,
+    draws: int | None = None,
+    rebuild: bool = False,
+    device: str = "auto",
+    memory_limit: int | str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    client: Client | None = None,
+) -> dict[str, Any]:
+    """Learn a corpus's distance from its labels into a model at `out`, and return a summary.
+
+    The arguments are those of `treepairs learn`. After an interruption, a second call goes on.
+    """
+    asked = {name: as_json(value) for name, value in locals().items() if name in Options.__annotations__}
+    began, root, options, source = time.monotonic(), Place.at(out), Options(**asked), Corpus.open(corpus)
+    old = ModelManifest.latest(root)
+    require_own_folder(root, {GENERATIONS, FIELDS})
+    with Pool(workers, scheduler, client, memory_limit, device) as pool:
+        side = Side(source, source.infer(pool))
+        schema = with_bag_distance(side.inferred.schema, bag)
+        lesson = Lesson(source.fingerprints, flatten(schema), options.given())
+        if old and not rebuild:
+            _refuse_if_changed(root, old.lesson, lesson)
+            log.info("%s is up to date.", root)
+            model = Model(root, old)
+        else:
+            model = _new_model(root, old, lesson, options, side, schema, pool)
+    where = {"device": pool.device, "gpu": pool.gpu or None, "workers": pool.workers}
+    return model.describe() | where | {"seconds": time.monotonic() - began}
+
+
+def _refuse_if_changed(root: Place, old: Lesson, new: Lesson) -> None:
+    changes = ["the corpus has other records"] * (old.partitions != new.partitions)
+    for name in old.options | new.options:
+        if (before := old.options.get(name)) != (after := new.options.get(name)):
+            changes.append(f"--{name.replace('_', '-')} {was_and_is(before, after)}")
+    if changes := changes + list(field_changes(old.fields, new.fields)):
+        raise InputError(
+            f"{root} holds a model that was learned otherwise:{listed(changes)}\n"
+            "Pass --rebuild to learn it anew, or give another --out."
+        )
+
+
+def _new_model(
+    root: Place,
+    old: ModelManifest | None,
+    lesson: Lesson,
+    options: Options,
+    side: Side,
+    schema: Field,
+    pool: Pool,
+) -> Model:
+    source, generation = side.corpus, old.generation + 1 if old else 1
+    if compares_nothing(schema):
+        raise InputError(f"{source.root} has no field to compare, so there is nothing to learn.")
+    labelled = training_rows(source.records, pool, not options.ignore_labels)
+    plan_work(side, side, schema, pool, None, None)  # refuses records that no worker could compare
+    for note in notes.row_keys(side.inferred):
+        log.info("%s", note)
+    warnings = [
+        *([] if options.ignore_labels else notes.leaks(source.manifest, side.inferred)),
+        *labelled.warnings(),
+    ]
+    for warning in warnings:
+        log.warning("%s", warning)
+    name = f"{GENERATIONS}/{generation:06}-{xxh3_64_hexdigest(msgspec.json.encode(lesson))}"
+    scratch = root / name / _SCRATCH
+    pool.at_exit(forget_chunks)
+    copy, rows = shuffle(source.records, labelled, schema, scratch, uuid.uuid4().hex, options.seed, pool)
+    log.info("Learning from %s (%s).", units.plural(len(rows), "record"), pool.gpu or "cpu")
+
+    # These import PyTorch, which takes seconds that a refusal should not wait for.
+    from treepairs.learning.course import Course
+    from treepairs.learning.journal import Journal
+    from treepairs.learning.methods import learned
+
+    with Journal(scratch / "journal.msgpack", pool) as journal:
+        schema, outcome = learned(Course(copy, options, pool.device), journal)
+        shares = pool.call(_shares, copy, schema)
+    pool.call(_write_rows, root / name / ROWS, source.records, rows)
+    account = {
+        "method": options.method,
+        "seed": options.seed,
+        "corpus": source.root.url,
+        "records": len(rows),
+    }
+    account |= outcome | {"warnings": warnings}
+    model = publish(
+        root,
+        old,
+        generation=generation,
+        folder=name,
+        lesson=lesson,
+        outcome=account,
+        shares=shares,
+        fields=render(schema),
+    )
+    for each in (root / GENERATIONS).names():
+        if each.startswith(f"{generation:06}-"):
+            (scratch if f"{GENERATIONS}/{each}" == name else root / GENERATIONS / each).remove()
+    return model
+
+
+def _shares(copy: Shuffled, schema: Field) -> dict[str, float]:
+    shares = sampled_shares(schema, copy.chunk(0).first(128).block)
+    return {spell(path): share for path, share in shares.items()}
+
+
+def _write_rows(place: Place, records: Records, rows: Index) -> None:
+    tables = []
+    for part in records.each():
+        if len(own := rows[(rows >= part.first) & (rows < part.first + len(part))]):
+            tables.append(pa.table({"id": next(part.role_tables())["id"].take(own - part.first), "row": own}))
+    with place.writer() as file:
+        parquet.write(file, tables)

@@ -1,0 +1,62 @@
+"""What a user may ask of `learn`, checked before any data is read."""
+
+import math
+from dataclasses import asdict, dataclass
+from numbers import Integral, Real
+
+from treepairs.errors import InputError, require_choice
+from treepairs.schema.fields import BAG_DISTANCES
+
+_BY_GRADIENT = ("nca", "triplet", "gp")
+_CHOICES = {
+    "method": (*_BY_GRADIENT, "random"),
+    "bag": BAG_DISTANCES,
+    "mining": ("random", "hard", "alternating"),
+    "kernel": ("exponential", "gaussian", "matern"),
+    "optimizer": ("adam", "lbfgs"),
+}
+_LEAST = {"seed": 0, "steps": 1, "draws": 1, "shards": 1, "batch": 4}
+_ONLY_FOR = {
+    "mining": ("triplet",),
+    "draws": ("random",),
+    **dict.fromkeys(("kernel", "optimizer", "ignore_labels"), ("gp",)),
+    **dict.fromkeys(("steps", "rate", "penalty", "shards", "batch"), _BY_GRADIENT),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """None leaves a choice to `learn`."""
+
+    method: str = "nca"
+    bag: str | None = None
+    seed: int = 0
+    mining: str | None = None
+    kernel: str | None = None
+    optimizer: str | None = None
+    ignore_labels: bool = False
+    steps: int | None = None
+    rate: float | None = None
+    penalty: float | None = None
+    shards: int | None = None
+    batch: int | None = None
+    draws: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in self.given().items():
+            flag = "--" + name.replace("_", "-")
+            if name in _CHOICES:
+                require_choice(flag, str(value), _CHOICES[name])
+            if name in _LEAST and not (isinstance(value, Integral) and int(value) >= _LEAST[name]):
+                raise InputError(f"{flag} must be a whole number, at least {_LEAST[name]}, not {value}.")
+            if self.method not in (methods := _ONLY_FOR.get(name, (self.method,))):
+                raise InputError(f"{flag} goes with --method {' or '.join(methods)}, not {self.method}.")
+        if self.rate is not None and not (isinstance(self.rate, Real) and 0 < self.rate <= 10):
+            raise InputError(f"--rate must be above 0 and at most 10, not {self.rate}.")
+        if self.penalty is not None and not (isinstance(self.penalty, Real) and 0 <= self.penalty < math.inf):
+            raise InputError(f"--penalty must be a finite number, at least 0, not {self.penalty}.")
+
+    def given(self) -> dict[str, object]:
+        return {
+            name: value for name, value in asdict(self).items() if value is not None and value is not False
+        }

@@ -1,0 +1,64 @@
+"""Random search: draw all the weights many times, and keep the draw that finds the best neighbours."""
+
+import numpy as np
+
+from treepairs.learning.course import Course
+from treepairs.learning.journal import Journal
+from treepairs.learning.scoring import FOLDS, Score, parted, score
+from treepairs.runtime.progress import progress
+from treepairs.schema.fields import Field
+from treepairs.schema.settings import learnable, with_settings
+
+DRAWS = 500
+_MOST_ROWS, _SAMPLE_SECONDS = 512, 0.03
+_DRAWS_IN_A_TASK = 10
+_UNCHANGED = -1
+
+
+def search(course: Course, journal: Journal) -> tuple[Field, Score, Score]:
+    """The best draw, and the scores without and with searching.
+
+    The best of many flatters itself, so each fold is scored under the draw that the other folds chose.
+    """
+    pool, schema, draws = journal.pool, course.copy.schema, course.options.draws or DRAWS
+    rows = pool.call(course.rows_within, schema, _SAMPLE_SECONDS, _MOST_ROWS)
+    pool.size_for(draws * (pool.call(course.seconds, schema, rows) + 0.01))
+    pool.start()
+    parts = (range(draws)[first : first + _DRAWS_IN_A_TASK] for first in range(0, draws, _DRAWS_IN_A_TASK))
+    tasks = {f"draws from {part.start}": part for part in parts}
+    with progress(
+        "random search", len(tasks), lambda count: f"{count * _DRAWS_IN_A_TASK:.0f} draws"
+    ) as advance:
+        losses = np.concatenate(journal.each(_losses, tasks, advance, course, rows))
+    chosen = (losses.sum(axis=1, keepdims=True) - losses).argmin(axis=0).tolist()
+    scores = dict(pool.computed(_scores, [[_UNCHANGED] * FOLDS, chosen], course, rows))
+    best = drawn(schema, course.options.seed, int(losses.sum(axis=1).argmin()))
+    return best, Score.joined(scores[0]), Score.joined(scores[1])
+
+
+def drawn(schema: Field, seed: int, draw: int) -> Field:
+    """Each weight is uniform up to 100 with probability 0.35, or else exponential with mean 9. A 0 stays."""
+    if draw == _UNCHANGED:
+        return schema
+    random = np.random.default_rng([seed, 2, draw])
+    weights = [key for key, value in learnable(schema).items() if key[1] == "weight" and value]
+    return with_settings(
+        schema,
+        {key: random.uniform(0, 100) if random.random() < 0.35 else random.exponential(9) for key in weights},
+    )
+
+
+def _losses(draws: range, course: Course, rows: int) -> list[list[float]]:
+    """[draw, fold]"""
+    return [[sum(losses) for losses, _ in _scores([draw] * FOLDS, course, rows)] for draw in draws]
+
+
+def _scores(draws: list[int], course: Course, rows: int) -> list[list[list[float]]]:
+    """Of each fold, under its own draw."""
+    sample, schema, seed = course.chunk(0).first(rows), course.copy.schema, course.options.seed
+    if len(sample) < FOLDS:
+        return [[[], []]] * FOLDS
+    return [
+        score(drawn(schema, seed, draw), *parted(sample, fold), course.device)
+        for fold, draw in enumerate(draws)
+    ]

@@ -1,0 +1,51 @@
+"""A start at which no bag drowns its siblings, and at which the bags' sizes count a little."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from treepairs.columns.column import Index
+from treepairs.metric.distance import Block, Distance, measure_of
+from treepairs.schema.fields import Bag, Category, Dict, Field, Ignore, Number
+
+_SAMPLE = 64  # of the values at each path
+_SIZES_SHARE = 0.2
+_OF_A_NUMBER = 2.0  # the mean squared distance between two standardised numbers
+
+
+def balanced(schema: Field, block: Block) -> Field:
+    distance, values = Distance(schema), block.values
+    if isinstance(schema, Bag):
+        return _balanced(schema, *values.children[0], distance)[0]
+    return _balanced(schema, values, np.arange(len(block)), distance)[0]
+
+
+def _balanced(field: Field, values: Any, picks: Index, distance: Distance) -> tuple[Field, float]:
+    """The field, and a bag's mean squared distance. `picks` has each value as often as it occurs."""
+    if isinstance(field, Dict):
+        nested, children = iter(values.children), []
+        for child in field.children:
+            if not isinstance(child, Number | Category | Ignore):
+                below = next(nested)
+                child, square = _balanced(child, below.values, below.picks[picks], distance)
+                excess = max(square / _OF_A_NUMBER, 1) ** (field.norm / 2)
+                child = replace(child, weight=child.weight / excess)
+            children.append(child)
+        return replace(field, children=tuple(children)), 0
+    if not isinstance(field, Bag):
+        return field, 0
+    item = _balanced(
+        field.item, values.items, np.concatenate([values.bags.at(bag) for bag in picks]), distance
+    )[0]
+    field = replace(field, children=item.children if field.weighs_children else (item,))
+    used, counts = np.unique(np.random.default_rng(0).permutation(picks)[:_SAMPLE], return_counts=True)
+    sample, shares = values.take(used), counts / counts.sum()
+    table = distance.kernels.to_numpy(measure_of(field).table(sample, sample, distance)).astype(np.float64)
+    gaps = np.abs(sample.sizes[:, None] - sample.sizes)
+    if not field.beta and gaps.any():
+        field = replace(
+            field, beta=float(_SIZES_SHARE * (shares @ table @ shares or 1) / (shares @ gaps @ shares))
+        )
+        table += field.beta * gaps
+    return field, float(shares @ table**2 @ shares)

@@ -1,0 +1,51 @@
+"""The descent that gives the model: each step's shards run on the workers, and are added in order."""
+
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from xxhash import xxh3_64_hexdigest
+
+from treepairs.learning.course import Course
+from treepairs.learning.descent import Descent, Sums, Vector
+from treepairs.learning.journal import Journal
+from treepairs.runtime.progress import progress
+from treepairs.schema.fields import Field
+
+_MOST_SHARDS = 8
+_STEPS_ON_A_CHUNK = 8  # which repay preparing it
+
+
+class Shard(NamedTuple):
+    step: int
+    number: int
+    chunk: int
+
+
+def shard_count(course: Course, descent: Descent) -> int:
+    """Unless given, just enough to cover a small corpus."""
+    return course.options.shards or min(-(-course.copy.rows // descent.batch), _MOST_SHARDS)
+
+
+def train(course: Course, descent: Descent, steps: int, journal: Journal) -> Field:
+    count = shard_count(course, descent)
+
+    def sums_at(vector: Vector, step: int) -> Sums:
+        first = step // _STEPS_ON_A_CHUNK * count
+        shards = [Shard(step, number, (first + number) % course.copy.chunks) for number in range(count)]
+
+        def added() -> list[float]:
+            sums = dict(journal.pool.computed(shard_sums, shards, course, descent, vector))
+            return sum((sums[number] for number in range(count)), np.zeros(1)).tolist()
+
+        return np.array(journal.recall(f"step {step} at {xxh3_64_hexdigest(vector.tobytes())}", added))
+
+    with progress("training", steps, "{:.0f} steps".format) as advance:
+        for vector in islice(descent.steps(sums_at), steps):
+            advance(1)
+            learned = vector
+    return descent.module(learned).schema()
+
+
+def shard_sums(shard: Shard, course: Course, descent: Descent, vector: Vector) -> Sums:
+    return descent.shard(course.chunk(shard.chunk), vector, shard.step, shard.number)

@@ -1,0 +1,1 @@
+"""A learned distance, as it is stored."""

@@ -1,0 +1,28 @@
+"""Whether a distance that was described for other records suits these."""
+
+from collections.abc import Collection
+
+from treepairs.columns.paths import Path, spell
+from treepairs.errors import InputError
+from treepairs.runtime.progress import log
+from treepairs.schema.fields import Field, Ignore
+from treepairs.schema.inference import Inferred
+
+
+def warn_of_new_fields(own: Inferred, schema: Field, whose: str) -> None:
+    known = {field.path: field for field in schema.walk()}
+    for field in own.schema.walk():
+        parent = known.get(field.path[:-1])
+        is_new = field.path not in known and isinstance(field.path[-1], str)
+        if is_new and parent and parent.kind == "dict" and not isinstance(field, Ignore):
+            log.warning('"%s" is not a field of the %s, and is left out.', spell(field.path), whose)
+
+
+def require_a_field(schema: Field, keys: Collection[str], model: object) -> None:
+    """`keys` are those of the records. With none in common, every distance would be 0."""
+    compared: list[Path] = [child.path for child in schema.children if not isinstance(child, Ignore)]
+    if schema.kind == "dict" and compared and not any(path[0] in keys for path in compared):
+        raise InputError(
+            f'The records have none of the fields that {model} compares, such as "{spell(compared[0])}".\n'
+            "Give a model that was learned from records like these."
+        )

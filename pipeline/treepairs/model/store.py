@@ -1,0 +1,98 @@
+"""A model is a fields file, with an account of how it was learned and from which rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+from msgspec import Struct
+from xxhash import xxh3_64_hexdigest
+
+from treepairs.corpus.manifest import EDITED_FIELDS, FIELDS
+from treepairs.errors import InputError
+from treepairs.runtime import parquet
+from treepairs.runtime.manifests import Manifest
+from treepairs.runtime.progress import log
+from treepairs.runtime.storage import Place, Url
+from treepairs.schema.fields import Field, outline
+from treepairs.schema.fieldsfile import Overrides, parse_yaml
+from treepairs.schema.inference import infer
+from treepairs.schema.summary import Summary
+
+ROWS = "rows.parquet"
+
+
+class Lesson(Struct, frozen=True):
+    """All that decides a model. Device and workers do not."""
+
+    partitions: list[str]
+    fields: dict[str, dict[str, Any]]
+    options: dict[str, Any]
+
+
+class ModelManifest(Manifest, frozen=True, kw_only=True, tag="treepairs-model"):
+    noun = "model"
+    newest_version = 1
+
+    folder: str
+    lesson: Lesson
+    outcome: dict[str, Any]  # what was chosen, and how it scored
+    shares: dict[str, float]  # of the distance, for each path with all below it
+    fields: str  # the fields file as it was written
+    replaced: str = ""  # the digest of the fields file that was there before
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    root: Place
+    manifest: ModelManifest
+
+    @classmethod
+    def open(cls, url: Url) -> "Model":
+        root = Place.at(url)
+        if manifest := ModelManifest.latest(root):
+            return cls(root, manifest)
+        raise InputError(f"{root} is not a finished model. Make one with: treepairs learn CORPUS --out MODEL")
+
+    @cached_property
+    def schema(self) -> Field:
+        """Edits to the fields file count. One that a stopped run failed to replace does not."""
+        place, text = self.root / FIELDS, _fields_at(self.root)
+        if text is None or xxh3_64_hexdigest(text) == self.manifest.replaced:
+            text = self.manifest.fields.encode()
+        return infer(lambda _: Summary(), Overrides(parse_yaml(text, str(place)), str(place)), {}).schema
+
+    def rows(self) -> pa.Table:
+        """The `id` and `row` of the records that trained it."""
+        with parquet.opened(self.root / self.manifest.folder / ROWS, "learn with --rebuild") as file:
+            return file.read()
+
+    def describe(self) -> dict[str, Any]:
+        manifest = self.manifest
+        fields = [
+            field | {"share": manifest.shares.get(field["path"], 0.0)} for field in outline(self.schema)
+        ]
+        return {
+            "model": self.root.url,
+            "generation": manifest.generation,
+            **manifest.outcome,
+            "fields": fields,
+        }
+
+
+def publish(root: Place, old: ModelManifest | None, **parts: Any) -> Model:
+    before = _fields_at(root)
+    manifest = ModelManifest(
+        version=ModelManifest.newest_version, replaced=xxh3_64_hexdigest(before) if before else "", **parts
+    )
+    if not manifest.publish(root):
+        raise InputError(f"Another run finished {root} first, so this one has been dropped.")
+    if old and before and before != old.fields.encode():
+        (root / EDITED_FIELDS).write(before)
+        log.warning("%s had been edited, and is replaced. The edits are in %s.", root / FIELDS, EDITED_FIELDS)
+    (root / FIELDS).write(manifest.fields.encode())
+    return Model(root, manifest)
+
+
+def _fields_at(root: Place) -> bytes | None:
+    return (root / FIELDS).read() if (root / FIELDS).exists() else None
