@@ -15,6 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
+import gradients
+import harness
 import numpy as np
 import padded_torch
 import yaml
@@ -22,8 +24,10 @@ from distributed import Client
 from harness import SHARED, print_header, print_row, processor, yardstick
 
 import treepairs
+from treepairs.corpus.store import Corpus
 from treepairs.kernels.cuda.memory import DEVICE
 from treepairs.runtime import capacity, clusters
+from treepairs.schema.fields import BAG_DISTANCES
 
 CASES = [  # workload, bag, pairs a second to reach on an H100, the most records
     ("repeated", "chamfer", 2e9, 500_000),
@@ -71,6 +75,31 @@ def check_conformance(folder: Path, client: Client | None) -> None:
     print(f"All {len(cases)} conformance cases pass.\n", flush=True)
 
 
+def check_learning(folder: Path, gpus: Client | None, cores: Client, steps: int, batch: int) -> None:
+    """The GPU workers' gradients, added up step by step, must lead to the model that the CPU's do."""
+    treepairs.ingest(SHARED / "data/records/mutagenesis.jsonl", corpus := folder / "mutagenesis")
+    for method in ("nca", "triplet", "gp"):
+        options = {"method": method, "steps": steps, "shards": 4, "batch": batch}
+        runs = [
+            treepairs.learn(corpus, folder / f"{method}-{device}", client=client, device=device, **options)
+            for client, device in ((gpus, "cuda"), (cores, "cpu"))
+        ]
+        found, expected = ([field.get("weight", 1) for field in run["fields"]] for run in runs)
+        np.testing.assert_allclose(found, expected, 0.05, err_msg=method)
+        took = " and ".join(f"{run['seconds']:.1f} s ({run['device']})" for run in runs)
+        print(f"`learn --method {method}` gives the same weights on both devices, in {took}.", flush=True)
+
+
+def time_gradients(folder: Path, records: int) -> None:
+    print_header("`repeated`, with its gradient over without", *BAG_DISTANCES)
+    corpus = Corpus.open(harness.workload("repeated", records, folder)[1])
+    sizes = {
+        bag: records if bag in ("chamfer", "hausdorff") else max(records // 16, 2) for bag in BAG_DISTANCES
+    }
+    print_row("GPU", *(f"{gradients.ratio(corpus, bag, count, 'cuda'):.1f}x" for bag, count in sizes.items()))
+    print()
+
+
 def steady(
     workload: Workload, bag: str, most: int, seconds: float, client: Client | None, device: str
 ) -> dict:
@@ -116,6 +145,9 @@ def main(seconds: float, step: int) -> bool:
         clusters.local_cluster(on_gpus.slots, on_gpus.memory, on_gpus=DEVICE.type == "cuda") as gpus,
     ):
         check_conformance(Path(folder), gpus)
+        check_learning(Path(folder), gpus, cores, steps=max(round(seconds), 1), batch=min(max(step, 4), 96))
+        print()
+        time_gradients(Path(folder), 2 * step)
         print_header(
             "workload", "bag", "GPU pairs/s", "target", "CPU pairs/s", "PyTorch pairs/s", "over PyTorch"
         )

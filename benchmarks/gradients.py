@@ -15,16 +15,16 @@ from treepairs.corpus.store import Corpus
 from treepairs.metric.distance import Distance
 from treepairs.metric.module import DistanceModule
 from treepairs.runtime.pool import Pool
-from treepairs.schema.fields import BAG_DISTANCES, with_bag_distance
+from treepairs.schema.fields import with_bag_distance
 
 SETS = ("mutagenesis.jsonl", "hepatitis.jsonl", "genes.jsonl.gz", "webkp.jsonl.gz", "recipes.jsonl")
-RECORDS = {"chamfer": 512, "hausdorff": 512, "wasserstein": 128, "partial": 128}
+RECORDS = {"chamfer": 256, "hausdorff": 256, "wasserstein": 128, "partial": 128}
 
 
-def ratio(corpus: Corpus, bag: str, device: str = "cpu") -> float:
+def ratio(corpus: Corpus, bag: str, count: int, device: str = "cpu") -> float:
     with Pool(1) as pool:
         schema = with_bag_distance(corpus.infer(pool).schema, bag)
-    block = corpus.records.prepare(corpus.records.sample_rows(RECORDS[bag], seed=0), Distance(schema))
+    block = corpus.records.prepare(corpus.records.sample_rows(count, seed=0), Distance(schema))
     module = DistanceModule(schema, device)
 
     def forward() -> None:
@@ -45,14 +45,16 @@ def ratio(corpus: Corpus, bag: str, device: str = "cpu") -> float:
 def main() -> None:
     torch.set_num_threads(1)
     print(processor(), end="\n\n")
-    print_header("records", *BAG_DISTANCES)
+    print_header("records", *RECORDS)
     with tempfile.TemporaryDirectory() as folder:
         corpora = {f"`{name}`": workload(name, 512, Path(folder))[1] for name in ("repeated", "distinct")}
         for file in SETS:
             corpora[file.partition(".")[0]] = Path(folder, file)
             treepairs("ingest", SHARED / "data/records" / file, "--out", Path(folder, file))
         for name, corpus in corpora.items():
-            print_row(name, *(f"{ratio(Corpus.open(corpus), bag):.1f}x" for bag in BAG_DISTANCES))
+            print_row(name, *(f"{ratio(Corpus.open(corpus), *case):.1f}x" for case in RECORDS.items()))
+        full = ratio(Corpus.open(corpora["`distinct`"]), "chamfer", 512)
+        print(f"\n512 `distinct` records, whose tables are too many to keep, under chamfer: {full:.1f}x")
 
 
 if __name__ == "__main__":

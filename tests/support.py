@@ -93,6 +93,31 @@ def orders(count, seed=0):
     ]
 
 
+def planted(count, seed=0, classes=3):
+    """Sorted by label, which only `signal` and `items[].kind` tell; the noise beside them is as large."""
+    random = np.random.default_rng(seed)
+
+    def record(row):
+        label = row * classes // count
+        kinds = np.where(random.random(3) < 0.7, label, random.integers(classes, size=3))
+        return {
+            "id": f"r{row}",
+            "label": f"class {label}",
+            "signal": label + random.normal() / 3,
+            **{f"noise{number}": random.normal() for number in range(6)},
+            "items": [{"kind": f"k{kind}", "size": random.normal()} for kind in kinds[: random.integers(4)]],
+        }
+
+    return [record(row) for row in range(count)]
+
+
+def settings_of(summary):
+    names = ("weight", "missing", "beta")
+    return {
+        (field["path"], name): field[name] for field in summary["fields"] for name in names if name in field
+    }
+
+
 def nearest_in(matrix, knn=None, radius=None, within_one_corpus=True):
     """Rows of (row, neighbour, rank, distance), as a result should hold them."""
     found = []

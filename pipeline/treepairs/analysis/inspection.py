@@ -13,7 +13,7 @@ from treepairs.corpus.store import Corpus
 from treepairs.errors import InputError
 from treepairs.metric.distance import Distance
 from treepairs.metric.shares import sampled_shares
-from treepairs.model.store import Model
+from treepairs.model.store import LESSONS, Model
 from treepairs.runtime.manifests import noun_at
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.storage import Place, Url
@@ -38,7 +38,7 @@ _CELL_SAMPLE = 128  # rows and columns of each
 def inspect(path: Url, *, client: Client | None = None) -> dict[str, Any]:
     """Describe a corpus or a model (its fields, and their shares of the distance) or a result."""
     root = Place.at(path)
-    if noun_at(root) == "model":
+    if noun_at(root) == "model" or (root / LESSONS).exists():
         return {"type": "model"} | Model.open(path).describe()
     with Pool(client=client) as pool:
         if noun_at(root) == "result" or (root / GENERATIONS).exists():

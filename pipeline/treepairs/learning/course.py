@@ -12,10 +12,12 @@ from treepairs.learning.selfcheck import check_gradient
 from treepairs.learning.shuffled import Batch, Shuffled
 from treepairs.learning.start import balanced
 from treepairs.metric.distance import Distance
+from treepairs.runtime.pool import Pool
 from treepairs.schema.fields import Field
 
 _BATCH_ROWS, _BATCH_SECONDS = 256, 0.012
 _LEAST_ROWS = 16
+_SECONDS_A_FIELD = 0.0004  # that a shard spends outside the kernels
 
 _checked: set[str] = set()  # runs
 
@@ -43,6 +45,12 @@ class Course:
         while rows > _LEAST_ROWS and self.seconds(schema, rows) > seconds:
             rows = max(rows * 7 // 8, _LEAST_ROWS)
         return rows
+
+    def start_for(self, shards: int, descent: Descent, pool: Pool) -> None:
+        """Start a local cluster if so many shards repay that, and each worker's import of PyTorch."""
+        tile = pool.call(self.seconds, descent.start, descent.batch)
+        pool.size_for(shards * (3 * tile + _SECONDS_A_FIELD * sum(1 for _ in descent.start.walk())) / 2)
+        pool.start()
 
     def descent(self, schema: Field, objective: Objective) -> Descent:
         batch = self.options.batch or self.rows_within(schema, _BATCH_SECONDS, _BATCH_ROWS)

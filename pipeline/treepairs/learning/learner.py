@@ -14,7 +14,6 @@ from treepairs.columns.column import Index
 from treepairs.columns.paths import spell
 from treepairs.columns.shredding import as_json
 from treepairs.corpus import notes
-from treepairs.corpus.manifest import FIELDS
 from treepairs.corpus.records import Records
 from treepairs.corpus.store import Corpus
 from treepairs.errors import InputError
@@ -22,7 +21,7 @@ from treepairs.learning.labels import training_rows
 from treepairs.learning.options import Options
 from treepairs.learning.shuffled import Shuffled, forget_chunks, shuffle
 from treepairs.metric.shares import sampled_shares
-from treepairs.model.store import ROWS, Lesson, Model, ModelManifest, publish
+from treepairs.model.store import LESSONS, ROWS, Lesson, Model, ModelManifest, publish
 from treepairs.runtime import parquet, units
 from treepairs.runtime.manifests import require_own_folder
 from treepairs.runtime.pool import Pool
@@ -31,7 +30,7 @@ from treepairs.runtime.storage import Place, Url
 from treepairs.schema.fields import Field, flatten, with_bag_distance
 from treepairs.schema.fieldsfile import render
 from treepairs.schema.inference import compares_nothing
-from treepairs.tiling.generations import GENERATIONS, field_changes, listed, was_and_is
+from treepairs.tiling.generations import field_changes, listed, was_and_is
 from treepairs.tiling.planning import Side, plan_work
 
 if TYPE_CHECKING:
@@ -71,7 +70,7 @@ def learn(
     asked = {name: as_json(value) for name, value in locals().items() if name in Options.__annotations__}
     began, root, options, source = time.monotonic(), Place.at(out), Options(**asked), Corpus.open(corpus)
     old = ModelManifest.latest(root)
-    require_own_folder(root, {GENERATIONS, FIELDS})
+    require_own_folder(root, {LESSONS})
     with Pool(workers, scheduler, client, memory_limit, device) as pool:
         side = Side(source, source.infer(pool))
         schema = with_bag_distance(side.inferred.schema, bag)
@@ -120,7 +119,7 @@ def _new_model(
     ]
     for warning in warnings:
         log.warning("%s", warning)
-    name = f"{GENERATIONS}/{generation:06}-{xxh3_64_hexdigest(msgspec.json.encode(lesson))}"
+    name = f"{LESSONS}/{generation:06}-{xxh3_64_hexdigest(msgspec.json.encode(lesson))}"
     scratch = root / name / _SCRATCH
     pool.at_exit(forget_chunks)
     copy, rows = shuffle(source.records, labelled, schema, scratch, uuid.uuid4().hex, options.seed, pool)
@@ -142,9 +141,8 @@ def _new_model(
         "records": len(rows),
     }
     account |= outcome | {"warnings": warnings}
-    model = publish(
-        root,
-        old,
+    manifest = ModelManifest(
+        version=ModelManifest.newest_version,
         generation=generation,
         folder=name,
         lesson=lesson,
@@ -152,9 +150,10 @@ def _new_model(
         shares=shares,
         fields=render(schema),
     )
-    for each in (root / GENERATIONS).names():
+    model = publish(root, manifest, old)
+    for each in (root / LESSONS).names():
         if each.startswith(f"{generation:06}-"):
-            (scratch if f"{GENERATIONS}/{each}" == name else root / GENERATIONS / each).remove()
+            (scratch if f"{LESSONS}/{each}" == name else root / LESSONS / each).remove()
     return model
 
 

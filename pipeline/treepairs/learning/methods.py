@@ -44,8 +44,7 @@ def _by_gradient(course: Course, journal: Journal) -> tuple[Field, Outcome]:
         return schema, outcome
     shards = shard_count(course, descent)
     if shards > 1:
-        pool.size_for(steps * shards * 3 * pool.call(course.seconds, descent.start, descent.batch) / 2)
-        pool.start()
+        course.start_for(steps * shards, descent, pool)
     outcome |= {"steps": steps, "shards": shards, "batch": descent.batch, **vars(descent.objective)}
     return train(course, descent, steps, journal), outcome
 

@@ -1,5 +1,6 @@
 """How well a distance finds neighbours of the right class, for records that did not train it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,13 +12,17 @@ from treepairs.columns.scalars import Floats
 from treepairs.kernels.interface import Matrix
 from treepairs.learning.descent import TABLE_SIDE, one_thread
 from treepairs.learning.neighbourhoods import standardised, surprise
-from treepairs.learning.shuffled import Batch
+from treepairs.learning.shuffled import Batch, Mask
 from treepairs.metric.distance import Distance
 from treepairs.schema.fields import Field
 
+Lists = list[list[float]]  # the two of a `Score`, as a journal keeps them
+
+NO_SCORE: Lists = [[], []]
 FOLDS = 4
-NEIGHBOURS = (1, 3, 5, 9, 15)
+_NEIGHBOURS = (1, 3, 5, 9, 15)
 _SHARPNESSES = 2.0 ** np.arange(-1, 5.5, 0.5)
+_CLEARLY = 1.645  # standard errors: a one-sided test at 5%
 _ENOUGH = 8  # records, to tell two distances apart
 
 
@@ -29,7 +34,7 @@ class Score:
     hits: Floats
 
     @classmethod
-    def joined(cls, folds: list[list[list[float]]]) -> Self:
+    def joined(cls, folds: Sequence[Lists]) -> Self:
         return cls(*np.concatenate(folds, axis=1))
 
     @property
@@ -41,43 +46,42 @@ class Score:
         return float(self.hits.mean()) if len(self.hits) else None
 
     def beats(self, other: "Score") -> bool:
-        """By more than a standard error in loss, and with no fewer right."""
+        """Clearly lower in loss, and with no fewer right."""
         gains = other.losses - self.losses
         if len(gains) < _ENOUGH or self.hits.sum() < other.hits.sum():
             return False
-        return bool(gains.mean() > max(gains.std(ddof=1) / np.sqrt(len(gains)), 1e-4))
+        return bool(gains.mean() > max(_CLEARLY * gains.std(ddof=1) / np.sqrt(len(gains)), 1e-4))
 
 
-def parted(sample: Batch, fold: int) -> tuple[Batch, Batch]:
-    """Held out, and the rest. Neighbours in the shuffled order share a class, so each fold gets its part."""
-    held = sample.places % FOLDS == fold
-    return sample.where(held), sample.where(~held)
+def held_out(sample: Batch, fold: int) -> Mask:
+    """Neighbours in the shuffled order share a class, so each fold gets its part of every class."""
+    return sample.places % FOLDS == fold
 
 
-def score(schema: Field, held: Batch, rest: Batch, device: str) -> list[list[float]]:
-    """The two lists of a `Score`. A record whose class is not among the rest has no right answer."""
-    distance, known = Distance(schema, device, TABLE_SIDE), np.isin(held.classes, rest.classes)
+def matrix_of(schema: Field, rows: Batch, columns: Batch, device: str) -> Matrix:
+    distance = Distance(schema, device, TABLE_SIDE)
+    return distance.kernels.to_numpy(distance.tile(rows.block, columns.block))
+
+
+def score(matrix: Matrix, sample: Batch, held: Mask) -> Lists:
+    """From the held records' distances to the rest. One whose class they lack has no right answer."""
+    known = np.isin(sample.classes[held], sample.classes[~held])
     if not known.any():
-        return [[], []]
-    matrix = distance.kernels.to_numpy(distance.tile(held.block, rest.block))[known]
+        return NO_SCORE
     # The shuffled order breaks ties: the rows' own is often that of the labels.
-    order, classes = np.argsort(rest.places), held.classes[known]
-    matrix, others = matrix[:, order], rest.classes[order]
+    order, classes = np.argsort(sample.places[~held]), sample.classes[held][known]
+    matrix, others = matrix[np.ix_(known, order)], sample.classes[~held][order]
     with one_thread():
-        scores, same = (
-            standardised(torch.tensor(matrix).double()).float(),
-            torch.tensor(classes[:, None] == others),
-        )
-        losses = min(
-            (surprise(scores, same, each) for each in _SHARPNESSES), key=lambda each: each.sum().item()
-        )
+        scores = standardised(torch.tensor(matrix).double()).float()
+        same = torch.tensor(classes[:, None] == others)
+        losses = min((surprise(scores, same, each) for each in _SHARPNESSES), key=lambda x: x.sum().item())
     return [losses.tolist(), _hits(matrix, classes, others).tolist()]
 
 
 def _hits(matrix: Matrix, classes: Index, others: Index) -> Floats:
     """A tied vote goes to the class with the nearest record."""
-    nearest, hits = others[np.argsort(matrix, axis=1, kind="stable")[:, : max(NEIGHBOURS)]], []
-    for k in NEIGHBOURS:
+    nearest, hits = others[np.argsort(matrix, axis=1, kind="stable")[:, : max(_NEIGHBOURS)]], []
+    for k in _NEIGHBOURS:
         votes = (nearest[:, :k, None] == nearest[:, None, :k]).sum(axis=2)
         hits.append(nearest[np.arange(len(classes)), votes.argmax(axis=1)] == classes)
     return np.mean(hits, axis=0)

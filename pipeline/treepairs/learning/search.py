@@ -4,7 +4,7 @@ import numpy as np
 
 from treepairs.learning.course import Course
 from treepairs.learning.journal import Journal
-from treepairs.learning.scoring import FOLDS, Score, parted, score
+from treepairs.learning.scoring import FOLDS, Lists, Score, held_out, matrix_of, score
 from treepairs.runtime.progress import progress
 from treepairs.schema.fields import Field
 from treepairs.schema.settings import learnable, with_settings
@@ -31,9 +31,9 @@ def search(course: Course, journal: Journal) -> tuple[Field, Score, Score]:
     ) as advance:
         losses = np.concatenate(journal.each(_losses, tasks, advance, course, rows))
     chosen = (losses.sum(axis=1, keepdims=True) - losses).argmin(axis=0).tolist()
-    scores = dict(pool.computed(_scores, [[_UNCHANGED] * FOLDS, chosen], course, rows))
+    scores = dict(pool.computed(_scores, [*chosen, _UNCHANGED], course, rows))
     best = drawn(schema, course.options.seed, int(losses.sum(axis=1).argmin()))
-    return best, Score.joined(scores[0]), Score.joined(scores[1])
+    return best, Score.joined(scores[FOLDS]), Score.joined([scores[fold][fold] for fold in range(FOLDS)])
 
 
 def drawn(schema: Field, seed: int, draw: int) -> Field:
@@ -50,15 +50,12 @@ def drawn(schema: Field, seed: int, draw: int) -> Field:
 
 def _losses(draws: range, course: Course, rows: int) -> list[list[float]]:
     """[draw, fold]"""
-    return [[sum(losses) for losses, _ in _scores([draw] * FOLDS, course, rows)] for draw in draws]
+    return [[sum(losses) for losses, _ in _scores(draw, course, rows)] for draw in draws]
 
 
-def _scores(draws: list[int], course: Course, rows: int) -> list[list[list[float]]]:
-    """Of each fold, under its own draw."""
-    sample, schema, seed = course.chunk(0).first(rows), course.copy.schema, course.options.seed
-    if len(sample) < FOLDS:
-        return [[[], []]] * FOLDS
-    return [
-        score(drawn(schema, seed, draw), *parted(sample, fold), course.device)
-        for fold, draw in enumerate(draws)
-    ]
+def _scores(draw: int, course: Course, rows: int) -> list[Lists]:
+    """For each fold."""
+    sample = course.chunk(0).first(rows)
+    matrix = matrix_of(drawn(course.copy.schema, course.options.seed, draw), sample, sample, course.device)
+    folds = (held_out(sample, fold) for fold in range(FOLDS))
+    return [score(matrix[np.ix_(held, ~held)], sample, held) for held in folds]

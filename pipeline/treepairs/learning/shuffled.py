@@ -4,11 +4,12 @@ It takes two passes, so that the corpus is read once however it is sorted: each 
 orders a run of rows by chunk, and each task of the second collects one chunk from those files.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from treepairs.columns.column import Index, concatenate
 from treepairs.corpus import encoding
@@ -19,6 +20,8 @@ from treepairs.runtime import parquet
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.storage import Place
 from treepairs.schema.fields import Field
+
+Mask = NDArray[np.bool_]
 
 _MOST_CHUNKS = 64
 _CHUNK_ROWS = 8 * GROUP, 1024
@@ -37,7 +40,7 @@ class Batch:
     def __len__(self) -> int:
         return len(self.classes)
 
-    def where(self, chosen: np.ndarray) -> "Batch":
+    def where(self, chosen: Mask) -> "Batch":
         rows = np.flatnonzero(chosen)
         return Batch(self.block.take(rows), self.classes[rows], self.groups[rows], self.places[rows])
 
@@ -54,9 +57,9 @@ class Batch:
 
 @dataclass(frozen=True)
 class Shuffled:
-    folder: Place
     run: str  # tells the workers' caches apart
-    schema: Field
+    folder: Place = field(compare=False)
+    schema: Field = field(compare=False)
     rows: int
     chunks: int
 
@@ -65,12 +68,6 @@ class Shuffled:
 
     def chunk(self, number: int) -> Batch:
         return _prepared(self, number)
-
-    def __hash__(self) -> int:
-        return hash(self.run)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Shuffled) and self.run == other.run
 
 
 @lru_cache(maxsize=8)
@@ -92,22 +89,18 @@ def shuffle(
     """The copy, and the rows in it. A copy that an earlier run finished is kept."""
     chunk_rows = int(np.clip(_CHUNK_ITEMS / records.items_per_row, *_CHUNK_ROWS))
     rows, classes, groups = labelled.dealt(_MOST_CHUNKS * chunk_rows, seed)
-    copy = Shuffled(folder, run, schema, len(rows), -(-len(rows) // chunk_rows))
+    copy = Shuffled(run, folder, schema, len(rows), -(-len(rows) // chunk_rows))
     if not all(copy.file("chunk", number).exists() for number in range(copy.chunks)):
         if copy.chunks > 4:
             pool.start()
         places = np.arange(len(rows))
         dealt = pa.table({"row": rows, "class": classes, "group": groups, "place": places})
         dealt = dealt.append_column("chunk", pa.array(places * copy.chunks // len(rows)))
-        runs = [dealt.take(part) for part in np.array_split(np.argsort(rows), copy.chunks)]
-        spans = (range(part["row"][0].as_py(), part["row"][-1].as_py() + 1) for part in runs)
-        list(
-            pool.map(
-                _order_by_chunk,
-                zip(range(copy.chunks), map(records.covering, spans), runs, strict=True),
-                copy,
-            )
+        runs = enumerate(np.array_split(np.argsort(rows), copy.chunks))
+        tasks = (
+            (n, records.covering(range(rows[at[0]], rows[at[-1]] + 1)), dealt.take(at)) for n, at in runs
         )
+        list(pool.map(_order_by_chunk, tasks, copy))
         list(pool.map(_collect, range(copy.chunks), copy))
     return copy, np.sort(rows)
 

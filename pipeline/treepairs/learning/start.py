@@ -10,7 +10,7 @@ from treepairs.metric.distance import Block, Distance, measure_of
 from treepairs.schema.fields import Bag, Category, Dict, Field, Ignore, Number
 
 _SAMPLE = 64  # of the values at each path
-_SIZES_SHARE = 0.2
+_SIZES_SPREAD = 0.5  # beside that of the distances between the bags
 _OF_A_NUMBER = 2.0  # the mean squared distance between two standardised numbers
 
 
@@ -39,13 +39,13 @@ def _balanced(field: Field, values: Any, picks: Index, distance: Distance) -> tu
         field.item, values.items, np.concatenate([values.bags.at(bag) for bag in picks]), distance
     )[0]
     field = replace(field, children=item.children if field.weighs_children else (item,))
-    used, counts = np.unique(np.random.default_rng(0).permutation(picks)[:_SAMPLE], return_counts=True)
-    sample, shares = values.take(used), counts / counts.sum()
-    table = distance.kernels.to_numpy(measure_of(field).table(sample, sample, distance)).astype(np.float64)
-    gaps = np.abs(sample.sizes[:, None] - sample.sizes)
-    if not field.beta and gaps.any():
-        field = replace(
-            field, beta=float(_SIZES_SHARE * (shares @ table @ shares or 1) / (shares @ gaps @ shares))
-        )
-        table += field.beta * gaps
-    return field, float(shares @ table**2 @ shares)
+    used, drawn = np.unique(np.random.default_rng(0).permutation(picks)[:_SAMPLE], return_inverse=True)
+    sample, pairs = values.take(used), tuple(drawn[side] for side in np.triu_indices(len(drawn), 1))
+    if len(used) == 1:
+        return field, 0
+    table = distance.kernels.to_numpy(measure_of(field).table(sample, sample, distance))
+    distances, gaps = table[pairs].astype(np.float64), np.abs(sample.sizes[pairs[0]] - sample.sizes[pairs[1]])
+    if not field.beta and gaps.std():
+        field = replace(field, beta=float(_SIZES_SPREAD * (distances.std() or 1) / gaps.std()))
+        distances += field.beta * gaps
+    return field, float(np.mean(distances**2))

@@ -1,24 +1,27 @@
-"""Cross-validation, on a sample of the training records: which bag distances, penalty and number of steps."""
+"""Cross-validation, on a sample of the training records: which bag distances, penalty and number of steps.
+
+The least of many noisy scores is mostly luck, so a default gives way only to what clearly beats it.
+"""
 
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import NamedTuple
-
-import numpy as np
 
 from treepairs.columns.paths import Path
 from treepairs.learning.course import Course
 from treepairs.learning.descent import Descent
 from treepairs.learning.journal import Journal
 from treepairs.learning.objective import Objective
-from treepairs.learning.scoring import FOLDS, Score, parted, score
+from treepairs.learning.scoring import FOLDS, NO_SCORE, Lists, Score, held_out, matrix_of, score
 from treepairs.runtime.progress import progress
-from treepairs.schema.fields import BAG_DISTANCES, Bag, Category
+from treepairs.schema.fields import BAG_DISTANCES, Bag, Category, Field
 from treepairs.schema.settings import with_settings
 
 _MOST_ROWS, _SAMPLE_SECONDS = 1024, 0.25
 _SLOWEST_SECONDS = 2.5  # of a tile of the sample, for a bag distance that is worth trying
+_STILL_FALLING = 0.99
 _BAG_STEPS = (15,)
-_STEPS = (5, 10, 20, 40, 80)
+_STEPS = (10, 20, 40, 80)
 
 
 class Trial(NamedTuple):
@@ -48,20 +51,18 @@ class Validation:
         course, pool = self.course, self.journal.pool
         plain = pool.call(course.descent, self.schema, self.objective)
         rivals = pool.call(_rivals, course, self.objective, self.rows)
-        fits = FOLDS * (len(rivals) * _BAG_STEPS[-1] + 3 * _STEPS[-2])
-        pool.size_for(fits * (3 * pool.call(course.seconds, self.schema, plain.batch) + 0.002) / 2)
-        pool.start()
+        course.start_for(FOLDS * (len(rivals) * _BAG_STEPS[-1] + 3 * _STEPS[1]), plain, pool)
         chosen = self._best_bags(plain, rivals) if rivals else plain
         variants = self.objective.variants() if course.options.penalty is None else []
         trials = [Trial(replace(chosen, objective=each), _STEPS) for each in (self.objective, *variants)]
         (before,), *curves = self._run("penalty", [Trial(replace(plain, start=self.schema), (0,)), *trials])
-        best, at = np.unravel_index(
-            np.argmin([[each.loss for each in curve] for curve in curves]), (len(trials), len(_STEPS))
+        (usual, *others) = (
+            min(map(Verdict, repeat(trial.descent), _STEPS, repeat(before), curve), key=_loss)
+            for trial, curve in zip(trials, curves, strict=True)
         )
-        return Verdict(trials[best].descent, _STEPS[at], before, curves[best][at])
+        return min((other for other in others if other.after.beats(usual.after)), key=_loss, default=usual)
 
     def _best_bags(self, plain: Descent, rivals: dict[tuple[tuple[Path, ...], str], Descent]) -> Descent:
-        """Others cost more than Chamfer, or see less, so one is taken only if it is clearly better."""
         trials = [Trial(descent, _BAG_STEPS) for descent in (plain, *rivals.values())]
         (own,), *others = self._run("bag distance", trials)
         ranked = sorted(zip(rivals, others, strict=True), key=lambda each: -each[1][0].loss)
@@ -76,7 +77,11 @@ class Validation:
         with progress(f"choosing the {what}", len(tasks), "{:.3g} fits".format) as advance:
             curves = self.journal.each(_fit, tasks, advance, self.course, self.rows)
         by_trial = (curves[first : first + FOLDS] for first in range(0, len(curves), FOLDS))
-        return [[Score.joined(list(folds)) for folds in zip(*own, strict=True)] for own in by_trial]
+        return [[Score.joined(folds) for folds in zip(*own, strict=True)] for own in by_trial]
+
+
+def _loss(verdict: Verdict) -> float:
+    return verdict.after.loss
 
 
 def _rivals(course: Course, objective: Objective, rows: int) -> dict[tuple[tuple[Path, ...], str], Descent]:
@@ -92,19 +97,25 @@ def _rivals(course: Course, objective: Objective, rows: int) -> dict[tuple[tuple
     return rivals
 
 
-def _fit(task: tuple[Trial, int], course: Course, rows: int) -> list[list[list[float]]]:
-    """Stops once the held-out loss does not fall, and repeats its last score from there on."""
+def _fit(task: tuple[Trial, int], course: Course, rows: int) -> list[Lists]:
+    """Stops once the held-out loss no longer falls, and repeats its last score from there on."""
     (descent, marks), fold = task
     sample = course.chunk(0).first(rows)
     if len(sample) < FOLDS:
-        return [[[], []]] * len(marks)
-    held, rest = parted(sample, fold)
+        return [NO_SCORE] * len(marks)
+    is_held = held_out(sample, fold)
+    held, rest = sample.where(is_held), sample.where(~is_held)
+
+    def scored(schema: Field) -> Lists:
+        return score(matrix_of(schema, held, rest, course.device), sample, is_held)
+
     if marks == (0,):
-        return [score(descent.start, held, rest, course.device)]
+        return [scored(descent.start)]
     descent, curve = replace(descent, rows=len(rest)), []
     for step, vector in enumerate(descent.steps(lambda at, step: descent.shard(rest, at, step, fold)), 1):
         if step in marks:
-            curve.append(score(descent.module(vector).schema(), held, rest, course.device))
-            if step == marks[-1] or (len(curve) > 1 and sum(curve[-1][0]) >= 0.995 * sum(curve[-2][0])):
+            curve.append(scored(descent.module(vector).schema()))
+            losses = [sum(each[0]) for each in curve]
+            if step == marks[-1] or (len(curve) > 1 and losses[-1] >= _STILL_FALLING * losses[-2]):
                 break
     return curve + curve[-1:] * (len(marks) - len(curve))

@@ -6,7 +6,6 @@ from typing import Any
 
 import pyarrow as pa
 from msgspec import Struct
-from xxhash import xxh3_64_hexdigest
 
 from treepairs.corpus.manifest import EDITED_FIELDS, FIELDS
 from treepairs.errors import InputError
@@ -19,6 +18,7 @@ from treepairs.schema.fieldsfile import Overrides, parse_yaml
 from treepairs.schema.inference import infer
 from treepairs.schema.summary import Summary
 
+LESSONS = "lessons"
 ROWS = "rows.parquet"
 
 
@@ -39,7 +39,6 @@ class ModelManifest(Manifest, frozen=True, kw_only=True, tag="treepairs-model"):
     outcome: dict[str, Any]  # what was chosen, and how it scored
     shares: dict[str, float]  # of the distance, for each path with all below it
     fields: str  # the fields file as it was written
-    replaced: str = ""  # the digest of the fields file that was there before
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +55,8 @@ class Model:
 
     @cached_property
     def schema(self) -> Field:
-        """Edits to the fields file count. One that a stopped run failed to replace does not."""
-        place, text = self.root / FIELDS, _fields_at(self.root)
-        if text is None or xxh3_64_hexdigest(text) == self.manifest.replaced:
-            text = self.manifest.fields.encode()
+        """Edits to the fields file count."""
+        place, text = self.root / FIELDS, _fields_at(self.root) or self.manifest.fields.encode()
         return infer(lambda _: Summary(), Overrides(parse_yaml(text, str(place)), str(place)), {}).schema
 
     def rows(self) -> pa.Table:
@@ -80,16 +77,17 @@ class Model:
         }
 
 
-def publish(root: Place, old: ModelManifest | None, **parts: Any) -> Model:
-    before = _fields_at(root)
-    manifest = ModelManifest(
-        version=ModelManifest.newest_version, replaced=xxh3_64_hexdigest(before) if before else "", **parts
-    )
+def publish(root: Place, manifest: ModelManifest, old: ModelManifest | None) -> Model:
+    """The fields file is absent meanwhile, so that no stop can leave the old one beside the new manifest."""
+    if ModelManifest.latest(root) == old:
+        if old and (before := _fields_at(root)) and before != old.fields.encode():
+            (root / EDITED_FIELDS).write(before)
+            log.warning(
+                "%s had been edited, and is replaced. The edits are in %s.", root / FIELDS, EDITED_FIELDS
+            )
+        (root / FIELDS).remove()
     if not manifest.publish(root):
         raise InputError(f"Another run finished {root} first, so this one has been dropped.")
-    if old and before and before != old.fields.encode():
-        (root / EDITED_FIELDS).write(before)
-        log.warning("%s had been edited, and is replaced. The edits are in %s.", root / FIELDS, EDITED_FIELDS)
     (root / FIELDS).write(manifest.fields.encode())
     return Model(root, manifest)
 

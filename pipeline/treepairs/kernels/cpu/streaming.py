@@ -28,8 +28,11 @@ class Slots(NamedTuple):
 
 def prefers_streaming(row_items: Leaves, column_items: Leaves, rows: Bags, columns: Bags) -> bool:
     small = max(rows.sizes[-1], columns.sizes[-1]) <= RUN
-    unshared = len(rows.items) * len(columns.items) < 4 * len(row_items) * len(column_items)
-    return bool(small and unshared and len(row_items.patterns[0]) * columns.sizes[-1] <= _PATTERN_SUMS)
+    patterns, numbers = len(row_items.patterns[0]), 1 + row_items.numbers.shape[1]
+    categories = patterns * row_items.codes.shape[1]
+    streamed = len(columns.items) * (categories + len(rows.items) * numbers)
+    tabled = len(column_items) * (categories + 4 * len(row_items) * numbers)
+    return bool(small and streamed < tabled and patterns * columns.sizes[-1] <= _PATTERN_SUMS)
 
 
 def nearest_leaves(
