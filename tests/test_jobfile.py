@@ -25,6 +25,16 @@ def test_steps_run_in_order():
     np.testing.assert_array_equal(np.load("m.npy"), expected)
 
 
+def test_a_step_learns_the_model_for_the_next():
+    learning = (
+        "- learn: {corpus: corpus, out: model, method: gp, steps: 2, rate: 1e-1, ignore_labels: true}\n"
+    )
+    Path("job.yaml").write_text(INGEST + learning + "- pairs: {corpus: corpus, out: result, model: model}")
+    learned = run("job.yaml")["steps"][1]
+    assert (learned["steps"], learned["rate"], learned["ignore_labels"]) == (2, 0.1, True)
+    np.testing.assert_array_equal(load("result").to_numpy(), pairwise(orders(20), model="model"))
+
+
 @pytest.mark.parametrize(
     ("rest", "message"),
     [
@@ -35,6 +45,7 @@ def test_steps_run_in_order():
         ("- pairs: {corpus: c}", '"out" is missing'),
         ("- pairs: {corpus: c, out: r, workers: 2}", "top of the file"),
         ("- export: {result: r, file: m.txt}", "Cannot tell a format"),
+        ("- learn: {corpus: c, out: m, mining: hard}", "goes with --method triplet"),
         ("worker: 2", 'Did you mean "workers"'),
         ("- pairs: {", "not valid YAML"),
     ],

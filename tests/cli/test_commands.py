@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from tests.support import nearest_in, neighbours_of, orders, write_lines
+from tests.support import nearest_in, neighbours_of, orders, planted, write_lines
 from treepairs import load, pairwise
 
 TREEPAIRS = [sys.executable, "-m", "treepairs"]
@@ -40,6 +40,17 @@ def test_from_records_to_a_file():
     assert "for example" in treepairs("inspect result").stdout
     treepairs("export result m.npy")
     np.testing.assert_array_equal(np.load("m.npy"), pairwise(orders(40)))
+
+
+def test_from_labels_to_learned_distances(tmp_path):
+    write_lines(tmp_path / "a.jsonl", planted(80))
+    treepairs("ingest a.jsonl --out corpus")
+    learned = treepairs("learn corpus --out model --bag chamfer")
+    assert "training: 100%" in learned.stderr
+    assert "Cross-validated kNN accuracy on 80 records" in learned.stdout
+    assert treepairs("inspect model").stdout.split("\n\n")[0] == learned.stdout.split("\n\n")[0]
+    treepairs("pairs corpus --out result --model model")
+    np.testing.assert_array_equal(load("result").to_numpy(), pairwise(planted(80), model="model"))
 
 
 @pytest.mark.parametrize(

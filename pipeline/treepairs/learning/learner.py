@@ -137,7 +137,6 @@ def _new_model(
     account = {
         "method": options.method,
         "seed": options.seed,
-        "corpus": source.root.url,
         "records": len(rows),
     }
     account |= outcome | {"warnings": warnings}
