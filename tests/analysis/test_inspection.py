@@ -30,5 +30,5 @@ def test_a_result_gives_real_pairs_in_order(corpus_of, tmp_path, output):
 
 
 def test_nothing_there(tmp_path):
-    with pytest.raises(InputError, match="no corpus or result"):
+    with pytest.raises(InputError, match="no corpus, model or result"):
         inspect(tmp_path / "absent")
