@@ -145,7 +145,7 @@ def main(seconds: float, step: int) -> bool:
         clusters.local_cluster(on_gpus.slots, on_gpus.memory, on_gpus=DEVICE.type == "cuda") as gpus,
     ):
         check_conformance(Path(folder), gpus)
-        check_learning(Path(folder), gpus, cores, steps=max(round(seconds), 1), batch=min(max(step, 4), 96))
+        check_learning(Path(folder), gpus, cores, steps=max(round(seconds), 1), batch=min(max(step, 16), 96))
         print()
         time_gradients(Path(folder), 2 * step)
         print_header(

@@ -58,6 +58,11 @@ def test_classes_of_one_record_and_leaks_are_named(corpus_of, tmp_path):
     assert "only one record has: 1" in alone
 
 
+def test_a_measurement_as_the_label(corpus_of, tmp_path):
+    corpus = corpus_of(relabelled(lambda row: max(row, 5) / 7))
+    assert "a few bins" in learn(corpus, tmp_path / "model", steps=1)["warnings"][-1]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -65,6 +70,11 @@ def test_classes_of_one_record_and_leaks_are_named(corpus_of, tmp_path):
         ({"kernel": "matern"}, "--kernel goes with --method gp"),
         ({"method": "random", "steps": 3}, "--steps goes with"),
         ({"steps": 0}, "at least 1"),
+        ({"batch": 4}, "at least 16"),
+        ({"method": None}, "Unknown --method"),
+        ({"method": "gp", "ignore_labels": "no"}, "True or False"),
+        ({"method": "gp", "optimizer": "lbfgs", "rate": 1}, "goes with Adam"),
+        ({"seed": None}, "whole number"),
         ({"seed": -1}, "at least 0"),
         ({"rate": float("nan")}, "--rate must be"),
         ({"penalty": -1}, "--penalty must be"),

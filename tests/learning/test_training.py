@@ -47,6 +47,10 @@ def test_a_cluster_gives_the_same_model(settings, client, options):
     assert settings(client=client, **options) == settings(workers=1, **options)
 
 
+def test_a_local_cluster_that_starts_midway(corpus, tmp_path):
+    assert learn(corpus, tmp_path / "model", workers=2, **SHARDED)["workers"] == 2
+
+
 def test_another_seed_gives_another_model(settings):
     assert settings(seed=1, **SHARDED) != settings(seed=np.int64(2), **SHARDED)
 
@@ -134,7 +138,7 @@ def test_gradients_from_workers_that_declare_gpus(corpus_of, tmp_path):
     corpus = corpus_of(planted(24))
     with cluster_of(2, resources={"GPU": 1}) as client:
         for method in ("nca", "triplet", "gp"):
-            options = {"method": method, "steps": 2, "shards": 2, "batch": 12}
+            options = {"method": method, "steps": 2, "shards": 2, "batch": 16}
             on_gpus = learn(corpus, tmp_path / method, client=client, **options)
             expected = learn(corpus, tmp_path / f"{method}-cpu", device="cpu", **options)
             assert (on_gpus["device"], expected["device"]) == ("cuda", "cpu")

@@ -49,7 +49,7 @@ def test_records_that_it_does_not_suit(model, corpus_of, tmp_path):
     with pytest.raises(InputError, match="none of the fields"):
         pairs(corpus_of([{"a": 1}, {"a": 2}], "foreign"), tmp_path / "result", model=model)
     with pytest.raises(InputError, match="none of the fields"):
-        pairwise([{"a": 1}], model=model)
+        pairwise([{"a": 1}], RECORDS, model=model)
     with pytest.raises(InputError, match=r'line 2: "signal" holds "high"'):
         pairs(corpus_of([{"signal": 1}, {"signal": "high"}], "misfit"), tmp_path / "result", model=model)
     with pytest.raises(InputError, match="not both"):
@@ -68,6 +68,7 @@ def test_edits_count_and_outlive_a_rebuild(model, tmp_path):
     ]
     (model / "fields.yaml").write_text(edited := "\n".join([*lines, "signal: {kind: number, weight: 7}"]))
     assert settings_of(inspect(model))["signal", "weight"] == 7
+    assert {field["share"] for field in inspect(model)["fields"]} == {None}
     summary = learn(tmp_path / "taught", model, steps=3, rebuild=True)
     assert (model / "fields.edited.yaml").read_text() == edited
     (model / "fields.yaml").unlink()  # as if the run had stopped before writing it

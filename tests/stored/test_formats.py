@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import assert_close, nearest_in, neighbours_of
-from treepairs import inspect, load, pairs, pairwise
+from treepairs import inspect, learn, load, pairs, pairwise
 
 VERSIONS = sorted(Path(__file__).parent.glob("version-*"))
 
@@ -20,6 +20,8 @@ def test_a_stored_corpus_and_its_results_open(stored, tmp_path):
     assert matrix.ids.tolist() == [record["id"] for record in records]
     assert_close(matrix.to_numpy(), expected)
     assert neighbours_of(load(folder / "nearest")) == nearest_in(matrix.to_numpy(), knn=2)
+    assert_close(pairwise(records, model=folder / "model"), load(folder / "learned").to_numpy())
+    assert learn(folder / "corpus", folder / "model", steps=2)["generation"] == 1
     assert inspect(folder / "corpus")["records"] == len(records)
     assert pairs(folder / "corpus", folder / "matrix")["pairs_computed"] == 0
     pairs(folder / "corpus", folder / "again")

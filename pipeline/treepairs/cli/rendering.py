@@ -29,10 +29,14 @@ def learn(summary: Summary) -> None:
     print(
         f"\n{_short(summary['model'])}: {summary['method']} on {plural(summary['records'], 'record')}{took}."
     )
+    if summary["edited"]:
+        print("Its fields.yaml has been edited since, so its shares and accuracy are not known.")
+        return
     if (scores := summary["validation"]) and scores["records"]:
         print(
             f"Cross-validated kNN accuracy on {plural(scores['records'], 'record')}: "
-            f"{scores['accuracy_before']:.1%} before learning, {scores['accuracy']:.1%} after."
+            f"{scores['accuracy_before']:.1%} before learning, {scores['accuracy']:.1%} after.\n"
+            "That is a mean over k up to 15, on the folds that also chose the settings."
         )
     if not summary["learned"]:
         print("Learning did not clearly help, so the model keeps the corpus's weights.")
@@ -130,7 +134,7 @@ def _kind(field: Summary) -> str:
 
 
 def _share(field: Summary) -> str:
-    return f"{field['share']:.1%}" if field["kind"] != "ignore" else ""
+    return f"{field['share']:.1%}" if field["kind"] != "ignore" and field["share"] is not None else ""
 
 
 def _values(field: Summary) -> str:

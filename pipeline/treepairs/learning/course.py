@@ -13,13 +13,14 @@ from treepairs.learning.shuffled import Batch, Shuffled
 from treepairs.learning.start import balanced
 from treepairs.metric.distance import Distance
 from treepairs.runtime.pool import Pool
-from treepairs.schema.fields import Field
+from treepairs.schema.fields import Bag, Field
 
 _BATCH_ROWS, _BATCH_SECONDS = 256, 0.012
 _LEAST_ROWS = 16
+_CHECKED_ROWS = 8
 _SECONDS_A_FIELD = 0.0004  # that a shard spends outside the kernels
 
-_checked: set[str] = set()  # runs
+_checked: set[tuple[str, ...]] = set()
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,13 @@ class Course:
     options: Options
     device: str
 
-    def chunk(self, number: int) -> Batch:
-        """A GPU is checked once in each process, so also on a worker that joins in the middle of the run."""
+    def chunk(self, number: int, schema: Field) -> Batch:
+        """Each process checks its GPU once for each choice of bag distances, as each has its own kernels."""
         chunk = self.copy.chunk(number)
-        if self.device != "cpu" and self.copy.run not in _checked:
-            check_gradient(self.copy.schema, self.device, chunk.first(_LEAST_ROWS // 2).block)
-            _checked.add(self.copy.run)
+        choice = self.copy.run, *(field.distance for field in schema.walk() if isinstance(field, Bag))
+        if self.device != "cpu" and choice not in _checked:
+            check_gradient(schema, self.device, chunk.first(_CHECKED_ROWS).block)
+            _checked.add(choice)
         return chunk
 
     def seconds(self, schema: Field, rows: int) -> float:

@@ -41,6 +41,8 @@ class Labelled:
             said.append(f"Left out {plural(self.unlabelled, 'record')} without a label.")
         if len(self.rows) > 1 and (alone := int((np.bincount(self.classes) == 1).sum())):
             said.append(f"Labels that only one record has: {alone:,}. Those records serve only as contrasts.")
+            if alone > len(self.rows) / 2:
+                said.append("Most labels occur once. If the label is a measurement, put it into a few bins.")
         return said
 
 
@@ -89,5 +91,5 @@ def _require_classes(labelled: Labelled, records: Records) -> None:
     if sizes.max() == 1:
         raise InputError(
             f"No two training records of {records.root} have the same {label}, so none should be near "
-            "another.\nIngest with a --label that names classes."
+            "another.\nIngest with a --label that names classes, and put a measurement into a few bins."
         )

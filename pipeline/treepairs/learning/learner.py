@@ -123,7 +123,10 @@ def _new_model(
     scratch = root / name / _SCRATCH
     pool.at_exit(forget_chunks)
     copy, rows = shuffle(source.records, labelled, schema, scratch, uuid.uuid4().hex, options.seed, pool)
-    log.info("Learning from %s (%s).", units.plural(len(rows), "record"), pool.gpu or "cpu")
+    sampled = f"a sample of {len(rows):,} of " if len(rows) < len(labelled.rows) else ""
+    log.info(
+        "Learning from %s%s (%s).", sampled, units.plural(len(labelled.rows), "record"), pool.gpu or "cpu"
+    )
 
     # These import PyTorch, which takes seconds that a refusal should not wait for.
     from treepairs.learning.course import Course

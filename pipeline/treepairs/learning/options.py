@@ -15,7 +15,7 @@ _CHOICES = {
     "kernel": ("exponential", "gaussian", "matern"),
     "optimizer": ("adam", "lbfgs"),
 }
-_LEAST = {"seed": 0, "steps": 1, "draws": 1, "shards": 1, "batch": 4}
+_LEAST = {"seed": 0, "steps": 1, "draws": 1, "shards": 1, "batch": 16}
 _ONLY_FOR = {
     "mining": ("triplet",),
     "draws": ("random",),
@@ -43,7 +43,7 @@ class Options:
     draws: int | None = None
 
     def __post_init__(self) -> None:
-        for name, value in self.given().items():
+        for name, value in ({"method": self.method, "seed": self.seed} | self.given()).items():
             flag = "--" + name.replace("_", "-")
             if name in _CHOICES:
                 require_choice(flag, str(value), _CHOICES[name])
@@ -51,6 +51,10 @@ class Options:
                 raise InputError(f"{flag} must be a whole number, at least {_LEAST[name]}, not {value}.")
             if self.method not in (methods := _ONLY_FOR.get(name, (self.method,))):
                 raise InputError(f"{flag} goes with --method {' or '.join(methods)}, not {self.method}.")
+        if not isinstance(self.ignore_labels, bool):
+            raise InputError(f"ignore_labels must be True or False, not {self.ignore_labels!r}.")
+        if self.rate is not None and self.optimizer == "lbfgs":
+            raise InputError("--rate goes with Adam. L-BFGS finds the length of its own steps.")
         if self.rate is not None and not (isinstance(self.rate, Real) and 0 < self.rate <= 10):
             raise InputError(f"--rate must be above 0 and at most 10, not {self.rate}.")
         if self.penalty is not None and not (isinstance(self.penalty, Real) and 0 <= self.penalty < math.inf):

@@ -55,7 +55,7 @@ def _losses(draws: range, course: Course, rows: int) -> list[list[float]]:
 
 def _scores(draw: int, course: Course, rows: int) -> list[Lists]:
     """For each fold."""
-    sample = course.chunk(0).first(rows)
+    sample = course.chunk(0, course.copy.schema).first(rows)
     matrix = matrix_of(drawn(course.copy.schema, course.options.seed, draw), sample, sample, course.device)
     folds = (held_out(sample, fold) for fold in range(FOLDS))
     return [score(matrix[np.ix_(held, ~held)], sample, held) for held in folds]

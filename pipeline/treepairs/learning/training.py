@@ -10,6 +10,7 @@ from treepairs.learning.course import Course
 from treepairs.learning.descent import Descent, Sums, Vector
 from treepairs.learning.journal import Journal
 from treepairs.runtime.progress import progress
+from treepairs.runtime.units import quantity
 from treepairs.schema.fields import Field
 
 _MOST_SHARDS = 8
@@ -40,7 +41,7 @@ def train(course: Course, descent: Descent, steps: int, journal: Journal) -> Fie
 
         return np.array(journal.recall(f"step {step} at {xxh3_64_hexdigest(vector.tobytes())}", added))
 
-    with progress("training", steps, "{:.0f} steps".format) as advance:
+    with progress("training", steps, lambda count: f"{quantity(count)} steps") as advance:
         for vector in islice(descent.steps(sums_at), steps):
             advance(1)
             learned = vector
@@ -48,4 +49,4 @@ def train(course: Course, descent: Descent, steps: int, journal: Journal) -> Fie
 
 
 def shard_sums(shard: Shard, course: Course, descent: Descent, vector: Vector) -> Sums:
-    return descent.shard(course.chunk(shard.chunk), vector, shard.step, shard.number)
+    return descent.shard(course.chunk(shard.chunk, descent.start), vector, shard.step, shard.number)

@@ -4,8 +4,9 @@ The least of many noisy scores is mostly luck, so a default gives way only to wh
 """
 
 from dataclasses import dataclass, replace
-from itertools import repeat
 from typing import NamedTuple
+
+import numpy as np
 
 from treepairs.columns.paths import Path
 from treepairs.learning.course import Course
@@ -56,11 +57,13 @@ class Validation:
         variants = self.objective.variants() if course.options.penalty is None else []
         trials = [Trial(replace(chosen, objective=each), _STEPS) for each in (self.objective, *variants)]
         (before,), *curves = self._run("penalty", [Trial(replace(plain, start=self.schema), (0,)), *trials])
-        (usual, *others) = (
-            min(map(Verdict, repeat(trial.descent), _STEPS, repeat(before), curve), key=_loss)
-            for trial, curve in zip(trials, curves, strict=True)
-        )
-        return min((other for other in others if other.after.beats(usual.after)), key=_loss, default=usual)
+        verdicts = []
+        for trial, curve in zip(trials, curves, strict=True):
+            at = int(np.argmin([each.loss for each in curve]))
+            verdicts.append(Verdict(trial.descent, _STEPS[at], before, curve[at]))
+        usual = verdicts[0]
+        better = (other for other in verdicts[1:] if other.after.beats(usual.after))
+        return min(better, key=lambda other: other.after.loss, default=usual)
 
     def _best_bags(self, plain: Descent, rivals: dict[tuple[tuple[Path, ...], str], Descent]) -> Descent:
         trials = [Trial(descent, _BAG_STEPS) for descent in (plain, *rivals.values())]
@@ -80,12 +83,8 @@ class Validation:
         return [[Score.joined(folds) for folds in zip(*own, strict=True)] for own in by_trial]
 
 
-def _loss(verdict: Verdict) -> float:
-    return verdict.after.loss
-
-
 def _rivals(course: Course, objective: Objective, rows: int) -> dict[tuple[tuple[Path, ...], str], Descent]:
-    """Bags of categories change their distance together, as do all the others. One that was set stays."""
+    """Of the bags that have the default distance, those of categories change together, as do the rest."""
     schema, rivals = course.copy.schema, {}
     bags = [field for field in schema.walk() if isinstance(field, Bag) and field.distance == Bag.distance]
     for of_categories in () if course.options.bag else (True, False):
@@ -100,7 +99,7 @@ def _rivals(course: Course, objective: Objective, rows: int) -> dict[tuple[tuple
 def _fit(task: tuple[Trial, int], course: Course, rows: int) -> list[Lists]:
     """Stops once the held-out loss no longer falls, and repeats its last score from there on."""
     (descent, marks), fold = task
-    sample = course.chunk(0).first(rows)
+    sample = course.chunk(0, descent.start).first(rows)
     if len(sample) < FOLDS:
         return [NO_SCORE] * len(marks)
     is_held = held_out(sample, fold)

@@ -54,10 +54,15 @@ class Model:
         raise InputError(f"{root} is not a finished model. Make one with: treepairs learn CORPUS --out MODEL")
 
     @cached_property
+    def text(self) -> bytes:
+        """Of the fields file, edits included."""
+        found = _fields_at(self.root)
+        return self.manifest.fields.encode() if found is None else found
+
+    @cached_property
     def schema(self) -> Field:
-        """Edits to the fields file count."""
-        place, text = self.root / FIELDS, _fields_at(self.root) or self.manifest.fields.encode()
-        return infer(lambda _: Summary(), Overrides(parse_yaml(text, str(place)), str(place)), {}).schema
+        source = str(self.root / FIELDS)
+        return infer(lambda _: Summary(), Overrides(parse_yaml(self.text, source), source), {}).schema
 
     def rows(self) -> pa.Table:
         """The `id` and `row` of the records that trained it."""
@@ -65,15 +70,14 @@ class Model:
             return file.read()
 
     def describe(self) -> dict[str, Any]:
-        manifest = self.manifest
-        fields = [
-            field | {"share": manifest.shares.get(field["path"], 0.0)} for field in outline(self.schema)
-        ]
+        manifest, edited = self.manifest, self.text != self.manifest.fields.encode()
+        shares = {} if edited else manifest.shares
         return {
             "model": self.root.url,
             "generation": manifest.generation,
+            "edited": edited,
             **manifest.outcome,
-            "fields": fields,
+            "fields": [field | {"share": shares.get(field["path"])} for field in outline(self.schema)],
         }
 
 

@@ -44,6 +44,7 @@ class Pool:
         gpus.check_device(device)
         self._workers, self._scheduler, self._client, self._asked = workers, scheduler, client, device
         self._limit = None if memory_limit is None else _parse_memory(memory_limit)
+        self._at_exit: list[Callable[[], None]] = []
         self._finished: SimpleQueue[Future] = SimpleQueue()
 
     def __enter__(self) -> Self:
@@ -65,7 +66,10 @@ class Pool:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._closing.close()
+        with self._closing:
+            for function in self._at_exit:
+                with suppress(OSError):
+                    self.everywhere(function)
 
     def size_for(self, seconds: float) -> None:
         """Unless told how many workers to use, do work of this length here if a cluster would not repay."""
@@ -198,12 +202,7 @@ class Pool:
 
     def at_exit(self, function: Callable[[], None]) -> None:
         """Call a function in each worker's process when the pool closes, if the workers can be reached."""
-
-        def call() -> None:
-            with suppress(OSError):
-                self.everywhere(function)
-
-        self._closing.callback(call)
+        self._at_exit.append(function)
 
     def peak_memory(self) -> int:
         """The most that any worker's process has held since it began, in bytes."""

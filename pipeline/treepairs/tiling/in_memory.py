@@ -44,7 +44,10 @@ def pairwise(
     """
     rows = column_of(records, "records")
     columns = rows if others is None else column_of(others, "others")
-    distance = Distance(schema_for(columns, fields, bag, model))
+    schema = schema_for(columns, fields, bag, model)
+    if model is not None:
+        require_a_field(schema, rows.keys(), model)
+    distance = Distance(schema)
     row_blocks = _blocks(distance, rows, "records")
     column_blocks = row_blocks if others is None else _blocks(distance, columns, "others")
     matrix = np.empty((rows.size, columns.size), np.float32)
@@ -70,6 +73,9 @@ def schema_for(column: Column, fields: FieldsArgument, bag: str | None, model: U
     learned = Model.open(model)
     require_a_field(learned.schema, column.keys(), learned.root)
     warn_of_new_fields(inferred, learned.schema, "model")
+    for field in learned.schema.children:
+        if field.path in role_paths({}).values() and field.kind != "ignore":
+            log.warning('The model compares "%s", which stays out of the distance here.', field.path[0])
     return with_bag_distance(learned.schema, bag)
 
 
