@@ -81,8 +81,9 @@ def learn(
             model = Model(root, old)
         else:
             model = _new_model(root, old, lesson, options, side, schema, pool)
-    where = {"device": pool.device, "gpu": pool.gpu or None, "workers": pool.workers}
-    return model.describe() | where | {"seconds": time.monotonic() - began}
+        where = {"device": pool.device, "gpu": pool.gpu or None, "workers": pool.workers}
+        costs = {"peak_memory_bytes": pool.peak_memory(), "seconds": time.monotonic() - began}
+    return model.describe() | where | costs
 
 
 def _refuse_if_changed(root: Place, old: Lesson, new: Lesson) -> None:
@@ -137,18 +138,13 @@ def _new_model(
         schema, outcome = learned(Course(copy, options, pool.device), journal)
         shares = pool.call(_shares, copy, schema)
     pool.call(_write_rows, root / name / ROWS, source.records, rows)
-    account = {
-        "method": options.method,
-        "seed": options.seed,
-        "records": len(rows),
-    }
-    account |= outcome | {"warnings": warnings}
+    account = {"method": options.method, "seed": options.seed, "records": len(rows), "warnings": warnings}
     manifest = ModelManifest(
         version=ModelManifest.newest_version,
         generation=generation,
         folder=name,
         lesson=lesson,
-        outcome=account,
+        outcome=account | outcome,
         shares=shares,
         fields=render(schema),
     )

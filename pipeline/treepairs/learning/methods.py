@@ -1,5 +1,6 @@
 """Each method of learning, from the shuffled copy to a schema and an account of it."""
 
+from dataclasses import fields
 from typing import Any
 
 from treepairs.learning.course import Course
@@ -33,7 +34,8 @@ def _by_search(course: Course, journal: Journal) -> tuple[Field, Outcome]:
 def _by_gradient(course: Course, journal: Journal) -> tuple[Field, Outcome]:
     options, pool, schema = course.options, journal.pool, course.copy.schema
     kind = _OBJECTIVES[options.method]
-    objective = kind(**{name: value for name, value in options.given().items() if hasattr(kind, name)})  # type: ignore[arg-type]
+    given = options.given()
+    objective = kind(**{field.name: given[field.name] for field in fields(kind) if field.name in given})
     if options.steps or options.ignore_labels:
         descent, steps = pool.call(course.descent, schema, objective), options.steps or _STEPS_WITHOUT_LABELS
         outcome: Outcome = {"learned": True, "validation": None}

@@ -3,6 +3,7 @@
 import math
 from dataclasses import asdict, dataclass
 from numbers import Integral, Real
+from typing import Any
 
 from treepairs.errors import InputError, require_choice
 from treepairs.schema.fields import BAG_DISTANCES
@@ -60,7 +61,7 @@ class Options:
         if self.penalty is not None and not (isinstance(self.penalty, Real) and 0 <= self.penalty < math.inf):
             raise InputError(f"--penalty must be a finite number, at least 0, not {self.penalty}.")
 
-    def given(self) -> dict[str, object]:
+    def given(self) -> dict[str, Any]:
         return {
             name: value for name, value in asdict(self).items() if value is not None and value is not False
         }

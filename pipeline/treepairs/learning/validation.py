@@ -40,12 +40,8 @@ class Verdict:
 
 class Validation:
     def __init__(self, course: Course, objective: Objective, journal: Journal) -> None:
-        self.course, self.objective, self.journal, self.schema = (
-            course,
-            objective,
-            journal,
-            course.copy.schema,
-        )
+        self.course, self.objective, self.journal = course, objective, journal
+        self.schema = course.copy.schema
         self.rows = journal.pool.call(course.rows_within, self.schema, _SAMPLE_SECONDS, _MOST_ROWS)
 
     def verdict(self) -> Verdict:
