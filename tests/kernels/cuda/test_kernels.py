@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from tests.random_records import BAGS, random_case
 from tests.support import assert_close, column_of, orders, reference_matrix, schema_of, tile
-from treepairs.kernels import kernels_for
+from treepairs.kernels import backward_for, kernels_for
 from treepairs.kernels.interface import Bags
 from treepairs.metric.distance import Distance
 
@@ -127,6 +127,7 @@ def test_a_block_is_copied_once_and_freed_with_its_original():
 def test_every_kernel_compiles_without_spills(architecture):
     from treepairs.kernels.cuda.compiler import Kernel
 
+    backward_for("cuda")  # imports those kernels too
     command = [sys.executable, "-m", "tests.kernels.cuda.compile_all", str(architecture)]
     printed = subprocess.check_output(command, env=os.environ | {"TRITON_INTERPRET": "0"})
     compiled = [json.loads(line) for line in printed.splitlines()]
