@@ -141,3 +141,10 @@ def test_zero_weights_and_equal_records_give_no_nan(seed):
     records, fields = random_case(seed)
     gradient = gradient_of(Distance(schema_of(records, fields)), records, None, np.ones((len(records),) * 2))
     assert np.isfinite(list(gradient.values())).all()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_tables_that_are_not_kept_are_computed_again(seed, monkeypatch):
+    monkeypatch.setattr("treepairs.metric.tracing._KEPT_ENTRIES", 1)
+    records, fields = random_case(seed)
+    assert_gradient(untied(schema_of(records, fields), seed), records, table_side=4, may_stream=False)

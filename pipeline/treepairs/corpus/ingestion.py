@@ -17,7 +17,6 @@ from treepairs.columns.paths import parse, spell
 from treepairs.columns.roles import common_type, role_paths
 from treepairs.corpus import checks, notes
 from treepairs.corpus.manifest import (
-    EDITED_FIELDS,
     FIELDS,
     PARTITIONS,
     QUARANTINE,
@@ -26,7 +25,7 @@ from treepairs.corpus.manifest import (
     Recipe,
     Role,
 )
-from treepairs.corpus.overrides import FieldsArgument, read_overrides
+from treepairs.corpus.overrides import FieldsArgument, keep_edits, read_overrides
 from treepairs.corpus.store import Corpus, write_summary
 from treepairs.corpus.writing import Ingest, Written, write_piece, write_rejects
 from treepairs.errors import InputError, did_you_mean, require_choice
@@ -201,8 +200,7 @@ def _publish(corpus: Corpus, overrides: Overrides, pool: Pool, old: CorpusManife
     if not replace(corpus.manifest, fields_digest=xxh3_64_hexdigest(text)).publish(root):
         raise InputError(f"Another ingest finished {root} first, so this one has been dropped.")
     if old and _is_edited(root, old):
-        (root / EDITED_FIELDS).write((root / FIELDS).read())
-        log.warning("%s had been edited, and is replaced. The edits are in %s.", root / FIELDS, EDITED_FIELDS)
+        keep_edits(root)
     (root / FIELDS).write(text)
     return inferred
 

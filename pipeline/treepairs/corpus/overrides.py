@@ -1,9 +1,11 @@
-"""Reading the fields that a user gives, as a file or as its content."""
+"""The fields that a user gives: as a file, as its content, or as edits."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from treepairs.corpus.manifest import EDITED_FIELDS, FIELDS
 from treepairs.errors import InputError
+from treepairs.runtime.progress import log
 from treepairs.runtime.storage import Place, Url
 from treepairs.schema.fieldsfile import Overrides, parse_yaml
 
@@ -18,3 +20,9 @@ def read_overrides(fields: FieldsArgument) -> Overrides:
         return Overrides(parse_yaml(place.read(), str(place)) or {}, str(place))
     except (FileNotFoundError, IsADirectoryError):
         raise InputError(f"There is no fields file at {place}.") from None
+
+
+def keep_edits(root: Place) -> None:
+    """Of a corpus's or a model's fields file, which is about to be replaced."""
+    (root / EDITED_FIELDS).write((root / FIELDS).read())
+    log.warning("%s had been edited, and is replaced. The edits are in %s.", root / FIELDS, EDITED_FIELDS)

@@ -26,7 +26,6 @@ from treepairs.metric.tracing import Tape, Traced
 from treepairs.schema.fields import Field
 
 LARGEST_TABLE_SIDE = 4096
-KEPT_ENTRIES = 2**25  # of the tables of a traced tile; it computes any others again
 
 _MEASURES: dict[str, Callable[[Any, MeasureOf], Measure]] = {
     "number": lone_measure,
@@ -93,7 +92,7 @@ class Distance:
         return self._checked(self.root.table(rows.values, columns.values, self), rows, columns)
 
     def traced_tile(self, rows: Block, columns: Block) -> Traced:
-        tape = Tape(self.kernels, backward_for(self.device), self.table_side, self.may_stream, KEPT_ENTRIES)
+        tape = Tape(self.kernels, backward_for(self.device), self.table_side, self.may_stream)
         traced = self.root.traced(rows.values, columns.values, tape)
         self._checked(traced.table, rows, columns)
         return traced

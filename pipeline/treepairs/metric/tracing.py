@@ -12,6 +12,8 @@ from treepairs.schema.settings import Setting
 
 Gradient = defaultdict[Setting, float]
 
+_KEPT_ENTRIES = 2**25  # of the tables of a traced tile
+
 
 class Traced(NamedTuple):
     table: Table
@@ -26,7 +28,6 @@ class Tape:
     backward: Backward
     table_side: int
     may_stream: bool
-    room: int  # for the entries of kept tables
     kept: int = 0
 
     def keep(self, table: Table, entries: int, pull: Callable[[Slopes, Gradient], None]) -> Traced:
@@ -35,7 +36,7 @@ class Tape:
 
     def part(self, traced: Callable[..., Traced], plain: Callable[..., Table], *sides: Any) -> Traced:
         """One of many tables. Once the tape is full, the backward pass computes it again."""
-        if self.kept < self.room:
+        if self.kept < _KEPT_ENTRIES:
             return traced(*sides, self)
         return Traced(
             plain(*sides, self), lambda *arguments: traced(*sides, replace(self, kept=0)).pull(*arguments)

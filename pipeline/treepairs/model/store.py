@@ -7,11 +7,11 @@ from typing import Any
 import pyarrow as pa
 from msgspec import Struct
 
-from treepairs.corpus.manifest import EDITED_FIELDS, FIELDS
+from treepairs.corpus.manifest import FIELDS
+from treepairs.corpus.overrides import keep_edits
 from treepairs.errors import InputError
 from treepairs.runtime import parquet
 from treepairs.runtime.manifests import Manifest
-from treepairs.runtime.progress import log
 from treepairs.runtime.storage import Place, Url
 from treepairs.schema.fields import Field, outline
 from treepairs.schema.fieldsfile import Overrides, parse_yaml
@@ -56,8 +56,12 @@ class Model:
     @cached_property
     def text(self) -> bytes:
         """Of the fields file, edits included."""
-        found = _fields_at(self.root)
-        return self.manifest.fields.encode() if found is None else found
+        place = self.root / FIELDS
+        return place.read() if place.exists() else self.manifest.fields.encode()
+
+    @property
+    def is_edited(self) -> bool:
+        return self.text != self.manifest.fields.encode()
 
     @cached_property
     def schema(self) -> Field:
@@ -70,7 +74,7 @@ class Model:
             return file.read()
 
     def describe(self) -> dict[str, Any]:
-        manifest, edited = self.manifest, self.text != self.manifest.fields.encode()
+        manifest, edited = self.manifest, self.is_edited
         shares = {} if edited else manifest.shares
         return {
             "model": self.root.url,
@@ -84,17 +88,10 @@ class Model:
 def publish(root: Place, manifest: ModelManifest, old: ModelManifest | None) -> Model:
     """The fields file is absent meanwhile, so that no stop can leave the old one beside the new manifest."""
     if ModelManifest.latest(root) == old:
-        if old and (before := _fields_at(root)) and before != old.fields.encode():
-            (root / EDITED_FIELDS).write(before)
-            log.warning(
-                "%s had been edited, and is replaced. The edits are in %s.", root / FIELDS, EDITED_FIELDS
-            )
+        if old and Model(root, old).is_edited:
+            keep_edits(root)
         (root / FIELDS).remove()
     if not manifest.publish(root):
         raise InputError(f"Another run finished {root} first, so this one has been dropped.")
     (root / FIELDS).write(manifest.fields.encode())
     return Model(root, manifest)
-
-
-def _fields_at(root: Place) -> bytes | None:
-    return (root / FIELDS).read() if (root / FIELDS).exists() else None

@@ -86,7 +86,7 @@ def main():
         distance = Distance(schema_of(records(), fields), "cuda")
         rows, columns = (distance.prepare(column_of(records())).values for _ in range(2))
         table = distance.root.table(rows, columns, distance)
-        tape = Tape(distance.kernels, backward, distance.table_side, True, 2**25)
+        tape = Tape(distance.kernels, backward, distance.table_side, True)
         distance.root.traced(rows, columns, tape).pull(backward.from_tensor(table), defaultdict(float))
     for knn in (10, 50, 200):
         for by_column in (False, True):
