@@ -41,7 +41,9 @@ class _Maker:
         return lambda: None if self.random.random() < gaps else draw()
 
     def kind(self, depth, named=False):
-        kinds = ["number", "number", "category", "category", "string", "time", "mixed"] + ["vector"] * named
+        kinds = ["number", "number", "category", "category", "string", "text", "time", "mixed"] + [
+            "vector"
+        ] * named
         nested = ["dict_", "bag", "bag", "map"] + ["ordered"] * named
         return self.random.choice(kinds + nested * 3 * (depth > 0))
 
@@ -69,6 +71,10 @@ class _Maker:
         distance = self.random.choice(["ngram", "edit"] + ["jaro_winkler"] * (not self.metric))
         self.fields[path] = {"kind": "string", "distance": distance, "missing": self.missing()}
         return lambda: self.random.choice(WORDS)
+
+    def text(self, path, _):
+        self.fields[path] = {"kind": "text"}
+        return lambda: " ".join(self.random.choices(WORDS, k=self.random.randint(0, 5)))
 
     def mixed(self, path, _):
         self.fields[path] = {"kind": "mixed", "norm": self.random.choice([1, 2])}

@@ -11,6 +11,7 @@ import pytest
 
 from treepairs import pairs
 from treepairs.columns.shredding import shred
+from treepairs.model.lexicons import fitted_to_column
 from treepairs.schema.fieldsfile import Overrides
 from treepairs.schema.inference import infer
 from treepairs.schema.summarising import summarise
@@ -51,7 +52,8 @@ def column_of(records):
 
 def schema_of(records, fields=None):
     column = column_of(records)
-    return infer(lambda as_dicts: summarise(column, None, as_dicts), Overrides(fields or {}), {}).schema
+    inferred = infer(lambda as_dicts: summarise(column, None, as_dicts), Overrides(fields or {}), {})
+    return fitted_to_column(inferred.schema, column)
 
 
 def reference_matrix(records, fields=None):
@@ -109,6 +111,33 @@ def planted(count, seed=0, classes=3):
         }
 
     return [record(row) for row in range(count)]
+
+
+def documents(count, seed=0, classes=3, length=12):
+    """Sorted by label. Each class favours some of many rare words, among common ones that tell nothing."""
+    random = np.random.default_rng(seed)
+
+    def word(label):
+        if random.random() < 0.6:
+            return f"any{random.integers(30)}"
+        return (
+            f"{'abcdefgh'[label if random.random() < 0.8 else random.integers(classes)]}{random.integers(60)}"
+        )
+
+    labels = np.arange(count) * classes // count
+    return [
+        {"id": f"d{row}", "label": int(label), "text": " ".join(word(label) for _ in range(length))}
+        for row, label in enumerate(labels)
+    ]
+
+
+def write_vectors(path, records, width=4):
+    """For all words but one, of which two share theirs."""
+    words = sorted({word for record in records for word in (record["text"] or "").split()})[1:]
+    vectors = np.random.default_rng(0).normal(size=(len(words), width)).astype(np.float32)
+    vectors[1] = vectors[0]
+    np.savez(path, words=words, vectors=vectors)
+    return str(path)
 
 
 def settings_of(summary):

@@ -22,6 +22,12 @@ def of_numbers(numbers: NDArray[np.float64]) -> Digests:
     return mix(np.where(np.isnan(numbers), np.inf, numbers).view(np.uint64))
 
 
+def of_sets(offsets: NDArray[np.int64], members: Digests) -> Digests:
+    """Of each run of members, whatever their order."""
+    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(mix(members))])
+    return mix(np.diff(running[offsets]))
+
+
 def of_texts(texts: pa.Array) -> Digests:
     encoded = texts.cast(pa.large_binary()).to_pylist()
     return np.fromiter((0 if text is None else xxh3_64_intdigest(text) for text in encoded), np.uint64)

@@ -98,9 +98,8 @@ class Records:
         pool = pool[pool != row] if items > _DWARFING * self.items_per_row and len(pool) > 1 else pool
         return np.sort(np.random.default_rng(seed).choice(pool, min(count, len(pool)), replace=False))
 
-    def sample_block(self, most_rows: int, most_items: int, distance: Distance, seed: int) -> Block:
-        count = int(np.clip(most_items / self.items_per_row, 2, most_rows))
-        return self.prepare(self.sample_rows(count, seed), distance)
+    def sample_within(self, most_rows: int, most_items: int, seed: int) -> Index:
+        return self.sample_rows(int(np.clip(most_items / self.items_per_row, 2, most_rows)), seed)
 
     @property
     def items_per_row(self) -> float:

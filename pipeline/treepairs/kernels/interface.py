@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from treepairs.columns.column import offsets_of
 from treepairs.columns.numbering import number_rows
 
 Index = NDArray[np.int64]
@@ -27,6 +28,7 @@ Heaps = Any  # for each row, the smallest keys so far; slicing gives some of the
 
 NO_KEY = np.uint64(0x7F800000_FFFFFFFF)  # an infinite distance to no row
 RUN = 64  # items summed in float32 before the sum moves to float64
+FULL_MASS = 2**30  # what a text's masses add up to, at most and but for rounding
 
 T = TypeVar("T")
 
@@ -84,7 +86,7 @@ class Counts(NamedTuple):
     offsets: Index
     owners: Index  # b, for each i
     codes: Codes
-    counts: Matrix
+    counts: NDArray[Any]
     nulls: Index
 
 
@@ -127,6 +129,26 @@ def holders(bags: Bags, item_count: int) -> tuple[Index, Index, Matrix]:
     held_by = keys & 0xFFFFFFFF
     offsets = np.searchsorted(keys >> 32, np.arange(item_count + 1))
     return offsets, held_by, (counts / bags.sizes[held_by]).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Masses(Holder):
+    """Text t has amounts[i] on edges[i], for i from offsets[t] to offsets[t + 1]. Its total fits in int32."""
+
+    offsets: Index
+    edges: Codes
+    amounts: NDArray[np.int32]
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def edge_count(self) -> int:
+        return int(self.edges.max(initial=0)) + 1
+
+    @cached_property
+    def totals(self) -> NDArray[np.int32]:
+        return np.diff(offsets_of(self.amounts.astype(np.int64))[self.offsets]).astype(np.int32)
 
 
 class Backward(Protocol):
@@ -240,6 +262,9 @@ class Kernels(Protocol):
 
     def jaccard(self, rows: Bags, columns: Bags, recode: Codes, missing: float) -> Table:
         """Jaccard distances between sets of codes. A set of just the null code is a missing value."""
+
+    def manhattan(self, rows: Masses, columns: Masses, unit: float) -> Table:
+        """`unit` x the L1 distances, of which none counts as more than 2 x FULL_MASS."""
 
     def scale_bags(
         self, table: Table, row_sizes: Index, column_sizes: Index, alpha: float, beta: float

@@ -1,7 +1,6 @@
 """Steps of an optimiser, each on the gradient that a fixed number of shards add up to."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,23 +12,13 @@ from treepairs.learning.objective import Objective
 from treepairs.learning.shuffled import Batch
 from treepairs.metric.module import DistanceModule
 from treepairs.schema.fields import Field
+from treepairs.threads import one_thread
 
 TABLE_SIDE = 2048  # whatever the memory, so that ties fall the same way on any worker
 _THETA_BOUNDS = -30.0, 1e6
 
 Vector = NDArray[np.float64]  # theta, then the objective's own parameters
 Sums = NDArray[np.float64]  # the number of terms, their sum, then its gradient
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """A worker is one core, and sums must not depend on how many there are."""
-    usual = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(usual)
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,12 @@ import torch
 from treepairs.columns.column import Index
 from treepairs.columns.scalars import Floats
 from treepairs.kernels.interface import Matrix
-from treepairs.learning.descent import TABLE_SIDE, one_thread
+from treepairs.learning.descent import TABLE_SIDE
 from treepairs.learning.neighbourhoods import standardised, surprise
 from treepairs.learning.shuffled import Batch, Mask
 from treepairs.metric.distance import Distance
 from treepairs.schema.fields import Field
+from treepairs.threads import one_thread
 
 Lists = list[list[float]]  # the two of a `Score`, as a journal keeps them
 

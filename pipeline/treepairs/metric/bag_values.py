@@ -70,8 +70,7 @@ def distinct_bags(count: int, owners: Index, items: Any, numbers: Index) -> tupl
     listed = np.sort(owners << 32 | numbers[:-1]).astype(np.int32)
     offsets = offsets_of(sizes)
     examples, bag_numbers = number_sequences(offsets, listed)
-    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(digests.mix(items.digests)[listed])])
-    digest = digests.mix(running[offsets[examples + 1]] - running[offsets[examples]])
+    digest = digests.of_sets(offsets, items.digests[listed])[examples]
     order = np.lexsort([digest, sizes[examples]])
     chosen = examples[order]
     starts, lengths = np.where(sizes[chosen], offsets[chosen], len(listed)), np.maximum(sizes[chosen], 1)

@@ -22,6 +22,7 @@ from treepairs.metric.dicts import (
 )
 from treepairs.metric.measure import Measure, MeasureOf, MisfitError
 from treepairs.metric.strings import StringMeasure
+from treepairs.metric.texts import TextMeasure
 from treepairs.metric.tracing import Tape, Traced
 from treepairs.schema.fields import Field
 
@@ -34,6 +35,7 @@ _MEASURES: dict[str, Callable[[Any, MeasureOf], Measure]] = {
     "ignore": lone_measure,
     "vector": vector_measure,
     "string": StringMeasure,
+    "text": TextMeasure,
     "dict": dict_measure,
     "mixed": mixed_measure,
     "bag": BagMeasure,

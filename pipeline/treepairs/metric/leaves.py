@@ -14,12 +14,12 @@ LARGEST_Z = 1e15  # its square, summed over many fields, still fits in float32
 _READERS = {"number": scalars.numbers, "time": scalars.seconds, "vector": scalars.numbers}
 
 
-def refuse_others(field: Field, column: Column, allowed: str) -> None:
-    """`allowed` is "a scalar", "an object" or "an array"."""
+def refuse_others(field: Field, column: Column, *allowed: str) -> None:
+    """Each of the `allowed` is "a scalar", "an object" or "an array"."""
     found = [("a scalar", part.slots) for part in column.scalars.values()]
     found += [("an object", column.objects), ("an array", column.arrays.slots if column.arrays else NO_SLOTS)]
     for what, slots in found:
-        if what != allowed and len(slots):
+        if what not in allowed and len(slots):
             raise MisfitError(int(slots.min()), field.path, f"holds {what}, but its kind is {field.kind}")
 
 

@@ -14,6 +14,7 @@ from rapidfuzz.distance import JaroWinkler, Levenshtein
 
 from treepairs.columns.paths import Mark
 from treepairs.columns.scalars import token
+from treepairs.metric.text_reference import text_distance
 from treepairs.schema.fields import (
     Bag,
     Category,
@@ -26,6 +27,7 @@ from treepairs.schema.fields import (
     Vector,
     branch_types,
 )
+from treepairs.text.sentences import unit_vectors
 
 
 def distance(field: Field, x: Any, y: Any) -> float:
@@ -69,7 +71,11 @@ def _category(field: Category, x: Any, y: Any) -> float:
 
 
 def _string(field: String, x: Any, y: Any) -> float:
-    return field.missing if x is None or y is None else _STRING_DISTANCES[field.distance](token(x), token(y))
+    if x is None or y is None:
+        return field.missing
+    if field.vectors:
+        return math.dist(*unit_vectors(field.vectors, [token(x), token(y)]))
+    return _STRING_DISTANCES[field.distance](token(x), token(y))
 
 
 def _ngram(x: str, y: str) -> float:
@@ -146,6 +152,7 @@ _DISTANCES: dict[str, Callable[[Any, Any, Any], float]] = {
     "vector": _vector,
     "category": _category,
     "string": _string,
+    "text": text_distance,
     "dict": _dict,
     "mixed": _mixed,
     "bag": _bag,

@@ -1,4 +1,4 @@
-"""Strings: Jaccard distance on 3-grams, and the edit distances, which RapidFuzz computes."""
+"""Strings: Jaccard distance on 3-grams, the edit distances, which RapidFuzz computes, and embeddings."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -14,17 +14,18 @@ from treepairs.columns.column import Column, Index, offsets_of, spans
 from treepairs.columns.digests import Digests
 from treepairs.columns.numbering import compact, ranks
 from treepairs.columns.paths import Path
-from treepairs.kernels.interface import Bags, Matrix, Slopes, Table
+from treepairs.kernels.interface import Bags, Holder, Kernels, Leaves, Matrix, Slopes, Table, Terms
 from treepairs.metric import leaves
 from treepairs.metric.measure import Context, MeasureOf, Vocabulary
 from treepairs.metric.tracing import Gradient, Tape, Traced, as_leaves
 from treepairs.schema.fields import String
+from treepairs.text.sentences import unit_vector
 
 _PAD = 0x110000  # just past the last character
 
 
 @dataclass(frozen=True, eq=False)
-class Strings:
+class Strings(Holder):
     texts: pa.Array  # null is the missing value
     digests: Digests
 
@@ -78,6 +79,8 @@ class StringMeasure:
         if self.field.distance == "ngram":
             (own, words), (others, other_words) = rows.grams, columns.grams
             return context.kernels.jaccard(own, others, words.recode(other_words), self.field.missing)
+        if self.field.vectors:
+            return self._embedded(rows, columns, context.kernels)
         pairs = len(rows.digests) * len(columns.digests)
         return context.kernels.from_cpu("edit distances", pairs, lambda: self._edited(rows, columns))
 
@@ -88,6 +91,17 @@ class StringMeasure:
                 gradient[self.field.path, "missing"] += gaps
 
         return tape.keep(self.table(rows, columns, tape), len(rows.digests) * len(columns.digests), pull)
+
+    def _embedded(self, rows: Strings, columns: Strings, kernels: Kernels) -> Table:
+        own, others = (side.derived(_embeddings, self.field.vectors) for side in (rows, columns))
+        ones, none = np.ones(own.numbers.shape[1], np.float32), np.empty(0, np.float32)
+        table = kernels.leaf_sums(own, others, np.zeros(1, np.int32), Terms(ones, ones, none, none, 2), True)
+        missing = np.float32(self.field.missing)
+        for row in np.flatnonzero(rows.absent).tolist():
+            kernels.paste(table, kernels.from_numpy(missing * ~columns.absent[None, :]), row, 0)
+        for column in np.flatnonzero(columns.absent).tolist():
+            kernels.paste(table, kernels.from_numpy(missing * ~rows.absent[:, None]), 0, column)
+        return table
 
     def _edited(self, rows: Strings, columns: Strings) -> Matrix:
         matrix = _EDIT_DISTANCES[self.field.distance](rows, columns)
@@ -101,6 +115,11 @@ class StringMeasure:
 
     def peak_entries(self, side: int, largest_pairs: Mapping[Path, int]) -> int:
         return side**2 * (1 if self.field.distance == "ngram" else 3)
+
+
+def _embeddings(strings: Strings, model: str) -> Leaves:
+    vectors = np.array([unit_vector(model, text) for text in strings.plain], np.float64)
+    return Leaves(vectors, np.empty((len(vectors), 0), np.int32))
 
 
 def _edit(rows: Strings, columns: Strings) -> Matrix:

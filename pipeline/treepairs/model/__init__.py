@@ -1,1 +1,1 @@
-"""A learned distance, as it is stored."""
+"""A distance as it is stored, and what is fitted for it without labels."""

@@ -1,19 +1,22 @@
-"""A model is a fields file, with an account of how it was learned and from which rows."""
+"""A model is a fields file and its texts' lexicons, with an account of how it was learned."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 from msgspec import Struct
 
+from treepairs.columns.paths import spell
 from treepairs.corpus.manifest import FIELDS
 from treepairs.corpus.overrides import keep_edits
 from treepairs.errors import InputError
+from treepairs.model.lexicons import attached, name_of
 from treepairs.runtime import parquet
 from treepairs.runtime.manifests import Manifest
 from treepairs.runtime.storage import Place, Url
-from treepairs.schema.fields import Field, outline
+from treepairs.schema.fields import Field, outline, text_fields
 from treepairs.schema.fieldsfile import Overrides, parse_yaml
 from treepairs.schema.inference import infer
 from treepairs.schema.summary import Summary
@@ -39,6 +42,7 @@ class ModelManifest(Manifest, frozen=True, kw_only=True, tag="treepairs-model"):
     outcome: dict[str, Any]  # what was chosen, and how it scored
     shares: dict[str, float]  # of the distance, for each path with all below it
     fields: str  # the fields file as it was written
+    lexicons: dict[str, str] = msgspec.field(default_factory=dict)  # each file's digest, by its name
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +70,13 @@ class Model:
     @cached_property
     def schema(self) -> Field:
         source = str(self.root / FIELDS)
-        return infer(lambda _: Summary(), Overrides(parse_yaml(self.text, source), source), {}).schema
+        schema = infer(lambda _: Summary(), Overrides(parse_yaml(self.text, source), source), {}).schema
+        return attached(schema, self.root / self.manifest.folder, self.manifest.lexicons)
+
+    def lexicons_in(self, schema: Field) -> dict[str, str]:
+        """The digests of those that a schema uses, by path."""
+        names = {spell(field.path): name_of(field) for field in text_fields(schema) if field.lexicon}
+        return {path: self.manifest.lexicons[name] for path, name in names.items()}
 
     def rows(self) -> pa.Table:
         """The `id` and `row` of the records that trained it."""

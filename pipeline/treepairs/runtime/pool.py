@@ -76,6 +76,11 @@ class Pool:
         if not self._client and self._workers is None and seconds < WORTH_A_CLUSTER:
             self.slots = 1
 
+    def start_for(self, seconds: float) -> None:
+        """For a stage that does not decide how many workers the later ones get."""
+        if seconds >= WORTH_A_CLUSTER:
+            self.start()
+
     def start(self) -> None:
         """Until now, tasks for a local cluster have run in this process."""
         if not self._client and self.slots > 1:

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from treepairs.columns.paths import Mark, Path, Step, spell
 from treepairs.errors import require_choice
 
+if TYPE_CHECKING:
+    from treepairs.text.lexicon import KeptLexicon
+
 BAG_DISTANCES = ("chamfer", "hausdorff", "wasserstein", "partial")
-STRING_DISTANCES = ("ngram", "edit", "jaro_winkler")
+STRING_DISTANCES = ("ngram", "edit", "jaro_winkler", "embedding")
+VECTOR_DISTANCES = ("quadtree", "flowtree", "tsw", "wmd", "sinkhorn")
+TEXT_DISTANCES = ("tree", "tfidf", "stw", *VECTOR_DISTANCES)
+TSW_TREES = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +33,11 @@ class Field:
     @property
     def weighs_children(self) -> bool:
         return False
+
+    @property
+    def bulk(self) -> int:
+        """How many times the usual memory its values take once they are prepared, at most."""
+        return 1
 
     def walk(self) -> Iterator[Field]:
         yield self
@@ -75,11 +86,33 @@ class Category(Field):
 @dataclass(frozen=True, kw_only=True)
 class String(Field):
     kind = "string"
-    settings = ("distance", "missing")
+    settings = ("distance", "vectors", "missing")
     distances = STRING_DISTANCES
 
     distance: str = "ngram"
+    vectors: str | None = None
     missing: float = 1.0
+
+    @property
+    def bulk(self) -> int:
+        return 64 if self.vectors else 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Text(Field):
+    kind = "text"
+    settings = ("distance", "vectors", "trees", "stop_words")
+    distances = TEXT_DISTANCES
+
+    distance: str = "tree"
+    vectors: str | None = None
+    trees: int | None = None
+    stop_words: str | tuple[str, ...] | None = None
+    lexicon: KeptLexicon | None = field(default=None, compare=False)  # fitted, or a model's
+
+    @property
+    def bulk(self) -> int:
+        return {"stw": 3, "quadtree": 3, "tsw": 3 * (self.trees or 1)}.get(self.distance, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,7 +168,7 @@ class Map(Bag):
 
 
 KINDS: dict[str, type[Field]] = {
-    cls.kind: cls for cls in (Number, Time, Vector, Category, String, Dict, Mixed, Bag, Map, Ignore)
+    cls.kind: cls for cls in (Number, Time, Vector, Category, String, Text, Dict, Mixed, Bag, Map, Ignore)
 }
 
 
@@ -159,6 +192,16 @@ def ignoring(schema: Field, paths: Collection[Path]) -> Field:
     return replace(schema, children=tuple(ignoring(child, paths) for child in schema.children))
 
 
+def text_fields(schema: Field) -> list[Text]:
+    return [field for field in schema.walk() if isinstance(field, Text)]
+
+
+def with_lexicons(schema: Field, lexicons: Mapping[Path, KeptLexicon]) -> Field:
+    if isinstance(schema, Text):
+        return replace(schema, lexicon=lexicons.get(schema.path, schema.lexicon))
+    return replace(schema, children=tuple(with_lexicons(child, lexicons) for child in schema.children))
+
+
 def outline(schema: Field) -> list[dict[str, Any]]:
     """What `flatten` gives, as rows to show."""
     depths = (len(field.path) for field in schema.walk())
@@ -171,7 +214,7 @@ def outline(schema: Field) -> list[dict[str, Any]]:
 def flatten(schema: Field, weighted: bool = False) -> dict[str, dict[str, Any]]:
     """The schema as a complete fields file: every path, with every setting."""
     names = ("kind", *schema.settings, *(["weight"] if weighted and not isinstance(schema, Ignore) else []))
-    values = {name: getattr(schema, name) for name in names}
+    values = {name: value for name in names if (value := getattr(schema, name)) is not None}
     flat = {spell(schema.path): {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}}
     for child in schema.children:
         flat |= flatten(child, schema.weighs_children)

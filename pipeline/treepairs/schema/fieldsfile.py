@@ -32,6 +32,9 @@ _SETTINGS: dict[str, tuple[Any, str]] = {
     "scale": (_Positive | list[_Positive], "a number above 0, a list of such numbers, std or range"),
     "norm": (Literal[1, 2], "1 or 2"),
     "ordered": (bool, "true or false"),
+    "vectors": (Annotated[str, Meta(min_length=1)], "a file of word vectors, or the name of a model"),
+    "trees": (Annotated[int, Meta(ge=1, le=100)], "a whole number from 1 to 100"),
+    "stop_words": (Literal["english"] | tuple[str, ...], "english, or a list of words"),
 }
 _STATISTICS = {"center": ("mean", "min"), "scale": ("std", "range")}
 

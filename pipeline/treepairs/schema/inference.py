@@ -8,7 +8,7 @@ from typing import Any
 from treepairs.columns.paths import BRANCHES, Mark, Path, is_key, spell
 from treepairs.errors import did_you_mean
 from treepairs.schema import rules
-from treepairs.schema.fields import KINDS, Bag, Field, Ignore, branch_types
+from treepairs.schema.fields import KINDS, TSW_TREES, VECTOR_DISTANCES, Bag, Field, Ignore, Text, branch_types
 from treepairs.schema.fieldsfile import Overrides, Settings
 from treepairs.schema.statistics import Moments, Sample, Sizes
 from treepairs.schema.summary import Scalars, Summary, merge
@@ -87,6 +87,8 @@ class _Builder:
         bag_settings = (
             settings.keys() & {"alpha", "beta", "ordered"} or settings.get("distance") in Bag.distances
         )
+        if settings.keys() & {"trees", "stop_words"} or settings.get("distance") in Text.distances:
+            return "text"
         if Mark.KEY in below:
             return "map"
         if Mark.ITEM in below or (bag_settings and choice == "vector"):
@@ -97,7 +99,7 @@ class _Builder:
             return "dict"
         if choice == "category" and settings.keys() & {"center", "scale"} and rules.are_numbers(summary):
             return "number"
-        if choice == "category" and "distance" in settings:
+        if choice in ("category", "text") and "distance" in settings:
             return "string"
         return choice if settings else None
 
@@ -163,6 +165,24 @@ class _Builder:
         pairs = [self.scaling(path, *each) for each in zip(components, centers, scales, strict=True)]
         return dict(zip(("center", "scale"), zip(*pairs, strict=True), strict=True))
 
+    def string(self, path: Path, summary: Summary, settings: Settings) -> Settings:
+        self.check_vectors(path, settings, ("embedding",), "the name of a sentence-transformers model")
+        return {}
+
+    def text(self, path: Path, summary: Summary, settings: Settings) -> Settings:
+        self.check_vectors(path, settings, VECTOR_DISTANCES, "a file of word vectors, or the name of a model")
+        if settings.get("distance") == "tsw":
+            return {"trees": settings.get("trees", TSW_TREES)}
+        if "trees" in settings:
+            raise self.overrides.error(path, "has trees, which go with distance: tsw.")
+        return {}
+
+    def check_vectors(self, path: Path, settings: Settings, users: tuple[str, ...], what: str) -> None:
+        if (distance := settings.get("distance")) in users and "vectors" not in settings:
+            raise self.overrides.error(path, f"has distance: {distance}, which needs vectors: {what}.")
+        if "vectors" in settings and distance not in users:
+            raise self.overrides.error(path, f"has vectors, which go with distance: {' or '.join(users)}.")
+
     def dict_(self, path: Path, summary: Summary, settings: Settings) -> Settings:
         if summary.values:
             raise _KeysNeededError(path)
@@ -206,6 +226,8 @@ _DERIVED: dict[str, Callable[[_Builder, Path, Summary, Settings], Settings]] = {
     "number": _Builder.number,
     "time": _Builder.number,
     "vector": _Builder.vector,
+    "string": _Builder.string,
+    "text": _Builder.text,
     "dict": _Builder.dict_,
     "mixed": _Builder.mixed,
     "bag": _Builder.bag,

@@ -4,17 +4,24 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treepairs.columns.column import TEXT
 from treepairs.columns.paths import Mark, Path
 from treepairs.columns.shredding import keys_are_data
 from treepairs.schema.statistics import LABELS_KEPT, SAMPLE_SIZE, Sample
 from treepairs.schema.summary import Scalars, Summary
+from treepairs.text.words import UNSPACED
 
 NEVER_SET = "never has a value"
 ROW_KEY = "a row key"
 
 ENOUGH_TO_TELL = 20
 ENOUGH_FOR_A_COUNTER = 50
+WORDS_OF_PROSE = 6
 
+_SPACED_WORD = rf"[{UNSPACED}]{{2}}|[^\PL{UNSPACED}][^\s{UNSPACED}]*"  # a letter, up to the next space
 _KEY_NAME = re.compile(r"(^|[_\- ])(?i:id|uuid|guid)$|[a-z](Id|ID)$")
 _KEY_TEXTS = {
     "UUIDs": re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE),
@@ -84,7 +91,16 @@ def _scalar_kind(path: Path, summary: Summary) -> Choice:
         return Choice("number")
     if summary.strings.dates.count == sample.count:
         return Choice("time")
-    return Choice("category" if sample.distinct <= sample.count / 2 else "string")
+    repeat = sample.distinct <= sample.count / 2
+    if _are_prose(sample) and (not repeat or sample.distinct >= ENOUGH_TO_TELL):
+        return Choice("text")
+    return Choice("category" if repeat else "string")
+
+
+def _are_prose(sample: Sample) -> bool:
+    """Names, addresses and titles have fewer words, and paths and codes have no spaces."""
+    beginnings = pa.array([value.text for value in sample.seen], TEXT)
+    return pc.mean(pc.count_substring_regex(beginnings, _SPACED_WORD)).as_py() >= WORDS_OF_PROSE
 
 
 def _are_numerals(strings: Scalars) -> bool:

@@ -18,7 +18,7 @@ GENERATIONS = "generations"
 _PLAN = "plan.json"
 
 
-class Request(Struct, frozen=True):
+class Request(Struct, frozen=True, omit_defaults=True):
     """All that decides a result's values. Tile size, device and workers do not."""
 
     partitions: list[str]
@@ -26,6 +26,7 @@ class Request(Struct, frozen=True):
     fields: dict[str, dict[str, Any]]
     knn: int | None
     radius: float | None
+    lexicons: dict[str, str] = {}  # the digests of a model's, by path
 
     @property
     def is_matrix(self) -> bool:
@@ -122,12 +123,15 @@ def _changes(old: Request, new: Request) -> Iterator[str]:
         if (before := getattr(old, option)) != (after := getattr(new, option)):
             yield f"--{option} {was_and_is(before, after)}"
     yield from field_changes(old.fields, new.fields)
+    for path in old.lexicons | new.lexicons:
+        if old.lexicons.get(path) != new.lexicons.get(path):
+            yield f'field "{path}" has other words or another tree'
 
 
 def field_changes(old: dict[str, dict[str, Any]], new: dict[str, dict[str, Any]]) -> Iterator[str]:
     for path in old | new:
         was, now = old.get(path, {}), new.get(path, {})
-        for name in ["kind"] if was.get("kind") != now.get("kind") else was:
+        for name in ["kind"] if was.get("kind") != now.get("kind") else was | now:
             if was.get(name) != now.get(name):
                 what = "bag distance" if name == "distance" and was["kind"] in ("bag", "map") else name
                 yield f'the {what} of field "{path}" {was_and_is(was.get(name), now.get(name))}'

@@ -13,12 +13,13 @@ from treepairs.corpus.overrides import FieldsArgument, read_overrides
 from treepairs.errors import InputError
 from treepairs.kernels.interface import Matrix
 from treepairs.metric.distance import Block, Distance
-from treepairs.model.fit import require_a_field, warn_of_new_fields
+from treepairs.model.lexicons import empty_in_column, fitted_to_column, warn_of_empty
 from treepairs.model.store import Model
+from treepairs.model.suitability import require_a_field, warn_of_new_fields, warn_of_unlearned_texts
 from treepairs.runtime.progress import log
 from treepairs.runtime.storage import Url
 from treepairs.schema.fields import Field, with_bag_distance
-from treepairs.schema.inference import infer
+from treepairs.schema.inference import Inferred, infer
 from treepairs.schema.summarising import summarise
 
 _BLOCK = 2048
@@ -49,6 +50,7 @@ def pairwise(
         require_a_field(schema, rows.keys(), model)
     distance = Distance(schema)
     row_blocks = _blocks(distance, rows, "records")
+    warn_of_empty(empty_in_column(rows, schema))
     column_blocks = row_blocks if others is None else _blocks(distance, columns, "others")
     matrix = np.empty((rows.size, columns.size), np.float32)
     for top, row_block in row_blocks:
@@ -68,15 +70,18 @@ def schema_for(column: Column, fields: FieldsArgument, bag: str | None, model: U
     )
     for warning in absent_fields(inferred):
         log.warning("%s", warning)
-    if model is None:
-        return with_bag_distance(inferred.schema, bag)
-    learned = Model.open(model)
+    schema = inferred.schema if model is None else _schema_of(Model.open(model), inferred, column)
+    warn_of_unlearned_texts(schema, model is not None)
+    return fitted_to_column(with_bag_distance(schema, bag), column)
+
+
+def _schema_of(learned: Model, inferred: Inferred, column: Column) -> Field:
     require_a_field(learned.schema, column.keys(), learned.root)
     warn_of_new_fields(inferred, learned.schema, "model")
     for field in learned.schema.children:
         if field.path in role_paths({}).values() and field.kind != "ignore":
             log.warning('The model compares "%s", which stays out of the distance here.', field.path[0])
-    return with_bag_distance(learned.schema, bag)
+    return learned.schema
 
 
 def column_of(records: Iterable[Any], name: str) -> Column:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from treepairs.corpus.store import Corpus
 from treepairs.errors import InputError, require_choice
-from treepairs.model.fit import require_a_field, warn_of_new_fields
+from treepairs.model import lexicons
 from treepairs.model.store import Model
+from treepairs.model.suitability import require_a_field, warn_of_new_fields, warn_of_unlearned_texts
 from treepairs.runtime.manifests import require_own_folder
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log
@@ -63,6 +64,7 @@ def pairs(
             fields=flatten(schema),
             knn=None if knn is None else int(knn),
             radius=None if radius is None else float(radius),
+            lexicons=learned.lexicons_in(schema) if learned else {},
         )
         if not rebuild and published and published.plan.request == request:
             if not (fault := damage(root, published)):
@@ -75,6 +77,9 @@ def pairs(
         generation = Generation(root, published.generation + 1 if published else 1, request)
         if not (rebuild or dry_run):
             generation.refuse_if_changed(published)
+        warn_of_unlearned_texts(schema, learned is not None)
+        schema = lexicons.attached(schema, generation.folder, lexicons.index_of(generation.folder))
+        schema = lexicons.fitted_to_corpus(schema, columns.corpus.records, None, pool)
         work = plan_work(rows, columns, schema, pool, tile, request.knn)
         if pool.gpu:
             log.info("Checking the GPU's kernels against the CPU's.")

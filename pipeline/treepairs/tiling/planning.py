@@ -49,8 +49,9 @@ def plan_work(
     sides = rows.corpus.records, columns.corpus.records
     heavy = max(sides, key=lambda records: records.heaviest())
     items, row = heavy.heaviest()
-    densest = max(records.items_per_row for records in sides)
-    budget = sizing.share_memory(memory, gpu_memory, densest, items, table_bytes)
+    densest, bulk = max(records.items_per_row for records in sides), max(f.bulk for f in schema.walk())
+    budget = sizing.share_memory(memory, gpu_memory, densest * bulk, items * bulk, table_bytes)
+    budget = replace(budget, cache_bytes=budget.cache_bytes // bulk)
     for what, needs, has, advice in (
         ("A worker", budget.peak_bytes, memory, "Give a higher --memory-limit or fewer --workers"),
         ("A GPU", budget.gpu_peak_bytes, gpu_memory or 0, "Pass --device cpu"),

@@ -8,6 +8,7 @@ from typing import Any
 from treepairs.corpus.checks import check_fit
 from treepairs.corpus.records import Records
 from treepairs.errors import InputError
+from treepairs.model import lexicons
 from treepairs.runtime import units
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log, progress
@@ -73,10 +74,14 @@ class Run:
             raise InputError(self.refusal)
         pool, grid, store = self.pool, self.plan.grid, self.store()
         pool.start()
+        self.work = replace(self.work, schema=lexicons.stored(self.work.schema, self.generation.folder, pool))
         for records in [] if self.done.any() else unchecked:
             check_fit(records, self.work.schema, pool)
         if self.generation.begin(self.plan) != self.plan:
             raise InputError(f"Another run has just begun {self.generation.root}. Let it finish.")
+        lexicons.warn_of_empty(
+            empty := lexicons.empty_in_corpus(self.work.rows, None, self.work.schema, pool)
+        )
         side = sizing.task_side(
             grid, self.work.budget, self.probe.rate, pool.slots, self.probe.density, self.plan.request.knn
         )
@@ -97,6 +102,7 @@ class Run:
             "pairs_per_second": rate,
             "projected_memory_bytes": work.budget.peak_bytes,
             "peak_memory_bytes": pool.peak_memory(),
+            "empty_texts": dict(empty),
             **self._account(),
         }
 

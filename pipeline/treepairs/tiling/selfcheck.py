@@ -21,8 +21,10 @@ def check_against_cpu(
     schema: Field, device: str, table_side: int, sides: tuple[Records, Records], knn: int | None
 ) -> None:
     cpu = Distance(schema, "cpu", table_side)
-    rows = sides[0].sample_block(_MOST_ROWS, _MOST_ITEMS, cpu, seed=_MOST_ROWS)
-    columns = sides[1].sample_block(_MOST_COLUMNS, _MOST_ITEMS, cpu, seed=_MOST_COLUMNS)
+    rows, columns = (
+        side.prepare(side.sample_within(most, _MOST_ITEMS, seed=most), cpu)
+        for side, most in zip(sides, (_MOST_ROWS, _MOST_COLUMNS), strict=True)
+    )
     if sides[0] is sides[1] and len(sides[0]) == 1:
         columns = rows
     on_cpu = {others: cpu.kernels.to_numpy(cpu.tile(rows, others)) for others in (rows, columns)}

@@ -62,6 +62,7 @@ def records():
     return [
         {
             "name": f"record {size}",
+            "text": f"{size} words are enough to count as prose",
             "tags": ["a", "b"][:size],
             "few": [{"x": x} for x in random.normal(size=min(size, 3))],
             "many": random.normal(size=size).tolist(),

@@ -3,6 +3,7 @@
 from treepairs.kernels.cpu.counting import count_categories, jaccard
 from treepairs.kernels.cpu.dicts import add_child, leaf_sums
 from treepairs.kernels.cpu.host import OUT_OF_MEMORY, from_cpu, release, take_cpu_work
+from treepairs.kernels.cpu.masses import manhattan
 from treepairs.kernels.cpu.nearest import group_items, nearest_items
 from treepairs.kernels.cpu.selection import empty_heaps, keep_nearest, keys_in, within_radius
 from treepairs.kernels.cpu.streaming import nearest_leaves, prefers_streaming
@@ -24,6 +25,7 @@ __all__ = [
     "keep_nearest",
     "keys_in",
     "leaf_sums",
+    "manhattan",
     "nearest_items",
     "nearest_leaves",
     "paste",

@@ -4,7 +4,7 @@ The counts of a strip of column bags are spread into a small dense table, so a r
 with one vector operation for each of its distinct codes.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,12 +49,16 @@ def jaccard(rows: Bags, columns: Bags, recode: Codes, missing: float) -> Table:
 def _table(rows: Bags, columns: Bags, recode: Codes, distance: int, missing: float) -> Table:
     out = allocate(len(rows), len(columns))
     own, others = rows.derived(_counts), columns.derived(_counts)
-    widest = int(np.diff(others.offsets[::LANES], append=others.offsets[-1]).max())
-    # The last place stands for code -1, and like every code that a strip lacks, leads to a row of zeros.
-    places = np.zeros(max(recode.max(), columns.items.max()) + 2, np.int32)
-    own = own._replace(codes=recode[own.codes])
-    _count(own, others, distance, float(missing), places, scratch(widest + 1, LANES), out.strips)
+    room = room_for_strips(others, max(recode.max(), columns.items.max()) + 1)
+    _count(own._replace(codes=recode[own.codes]), others, distance, float(missing), *room, out.strips)
     return out
+
+
+def room_for_strips(columns: Any, codes: int) -> tuple[Array, Array]:
+    """The `places` and the `spread` of `spread_strip`."""
+    widest = int(np.diff(columns.offsets[::LANES], append=columns.offsets[-1]).max())
+    # The last place stands for code -1, and like every code that a strip lacks, leads to a row of zeros.
+    return np.zeros(codes + 1, np.int32), scratch(min(widest, codes) + 1, LANES, dtype=columns.counts.dtype)
 
 
 def _counts(bags: Bags) -> _Side:
@@ -68,8 +72,7 @@ def _count(
     rows: _Side, columns: _Side, distance: int, missing: float, places: Array, spread: Array, out: Array
 ) -> None:
     for strip in range(len(out)):
-        first, last = strip * LANES, min((strip + 1) * LANES, len(columns.offsets) - 1)
-        _spread(columns, first, last, places, spread)
+        spread_strip(columns, strip, places, spread)
         m, null_m = load(columns.sizes, (strip,)), load(columns.nulls, (strip,))
         for row in range(len(rows.offsets) - 1):
             start, stop = rows.offsets[row], rows.offsets[row + 1]
@@ -89,13 +92,13 @@ def _count(
                 back = _one_way(m, null_m, met_m, n, null_n, missing, distance == _HAUSDORFF)
                 result = maximum(there, back) if distance == _HAUSDORFF else there + back
             store(out, (strip, row), convert(result, np.float32))
-        for code in columns.codes[columns.offsets[first] : columns.offsets[last]]:
-            places[code] = 0
+        forget_strip(columns, strip, places)
 
 
 @inline
-def _spread(bags: _Side, first: int, last: int, places: Array, spread: Array) -> None:
+def spread_strip(bags: Any, strip: int, places: Array, spread: Array) -> None:
     """spread[places[code], lane] = how many of the code the strip's bag in that lane has."""
+    first, last = _bags_of(bags, strip)
     store(spread, (0,), 0)
     used = 0
     for bag in range(first, last):
@@ -106,6 +109,18 @@ def _spread(bags: _Side, first: int, last: int, places: Array, spread: Array) ->
                 places[code] = used
                 store(spread, (used,), 0)
             spread[places[code], bag - first] = bags.counts[at]
+
+
+@inline
+def forget_strip(bags: Any, strip: int, places: Array) -> None:
+    first, last = _bags_of(bags, strip)
+    for code in bags.codes[bags.offsets[first] : bags.offsets[last]]:
+        places[code] = 0
+
+
+@inline
+def _bags_of(bags: Any, strip: int) -> tuple[int, int]:
+    return strip * LANES, min((strip + 1) * LANES, len(bags.offsets) - 1)
 
 
 @inline

@@ -3,6 +3,7 @@
 from treepairs.kernels.cuda.counting import count_categories, jaccard
 from treepairs.kernels.cuda.dicts import add_child, leaf_sums
 from treepairs.kernels.cuda.host import from_cpu, take_cpu_work
+from treepairs.kernels.cuda.masses import manhattan
 from treepairs.kernels.cuda.memory import OUT_OF_MEMORY, release
 from treepairs.kernels.cuda.nearest import group_items, nearest_items
 from treepairs.kernels.cuda.selection import empty_heaps, keep_nearest, keys_in, within_radius
@@ -33,6 +34,7 @@ __all__ = [
     "keep_nearest",
     "keys_in",
     "leaf_sums",
+    "manhattan",
     "nearest_items",
     "nearest_leaves",
     "paste",

@@ -3,6 +3,7 @@
 The counts of some column bags are spread into a dense table with a row for each code.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +12,7 @@ import triton.language as tl
 from treepairs.kernels.cuda.compiler import Count, Real, Tensor, inline, kernel, own_patch
 from treepairs.kernels.cuda.memory import resident
 from treepairs.kernels.cuda.tables import Table, View, aligned, at, empty, extent, inside, view
-from treepairs.kernels.interface import Bags, Codes
+from treepairs.kernels.interface import Bags, Codes, Counts
 
 _SPREAD_ENTRIES = 2**25
 
@@ -30,17 +31,23 @@ def count_categories(rows: Bags, columns: Bags, recode: Codes, distance: str, mi
     out, counts = empty(len(rows), len(columns)), columns.counts
     own, others = _counted(rows), _counted(columns)
     codes = max(int(recode.max()), int(counts.codes.max(initial=0))) + 1
-    step = aligned(min(len(columns), max(_SPREAD_ENTRIES // codes, 1)))
-    spread = empty(codes, step).zero_()
-    for first in range(0, len(columns), step):
-        part = out[:, first : first + step]
-        listed = slice(counts.offsets[first], counts.offsets[first + part.shape[1]])
-        places = others.codes[listed], resident(counts.owners)[listed] - first
-        spread[places] = others.counts[listed]
+    for first, part, spread in spread_in_steps(out, counts, codes):
         sides = own, resident(recode), others, first, view(spread)
         _count.launch(part.shape, (16, 32), view(part), *part.shape, *sides, float(missing), distance)
-        spread[places] = torch.zeros_like(others.counts[listed])
     return out
+
+
+def spread_in_steps(out: Table, columns: Counts, codes: int) -> Iterator[tuple[int, Table, Table]]:
+    """For some columns at a time: the first, their part of `out`, and their counts by [code, column]."""
+    step, counts = aligned(min(out.shape[1], max(_SPREAD_ENTRIES // codes, 1))), resident(columns.counts)
+    spread = counts.new_zeros((codes, step))
+    for first in range(0, out.shape[1], step):
+        part = out[:, first : first + step]
+        listed = slice(columns.offsets[first], columns.offsets[first + part.shape[1]])
+        places = resident(columns.codes)[listed], resident(columns.owners)[listed] - first
+        spread[places] = counts[listed]
+        yield first, part, spread
+        spread[places] = torch.zeros_like(counts[listed])
 
 
 def jaccard(rows: Bags, columns: Bags, recode: Codes, missing: float) -> Table:

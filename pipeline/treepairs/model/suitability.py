@@ -5,7 +5,7 @@ from collections.abc import Collection
 from treepairs.columns.paths import Path, spell
 from treepairs.errors import InputError
 from treepairs.runtime.progress import log
-from treepairs.schema.fields import Field, Ignore
+from treepairs.schema.fields import Field, Ignore, text_fields
 from treepairs.schema.inference import Inferred
 
 
@@ -16,6 +16,16 @@ def warn_of_new_fields(own: Inferred, schema: Field, whose: str) -> None:
         is_new = field.path not in known and isinstance(field.path[-1], str)
         if is_new and parent and parent.kind == "dict" and not isinstance(field, Ignore):
             log.warning('"%s" is not a field of the %s, and is left out.', spell(field.path), whose)
+
+
+def warn_of_unlearned_texts(schema: Field, has_model: bool) -> None:
+    for field in text_fields(schema):
+        if field.lexicon is None and has_model:
+            log.warning(
+                '"%s" was set otherwise when the model was learned, so it is fitted anew.', spell(field.path)
+            )
+        elif field.lexicon is None and field.distance == "stw":
+            log.warning('"%s" has distance: stw, which is TF-IDF without a --model.', spell(field.path))
 
 
 def require_a_field(schema: Field, keys: Collection[str], model: object) -> None:

@@ -1,0 +1,82 @@
+"""The lexicons that need no labels: IDF, and trees over word vectors. The same texts give the same one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treepairs.columns.column import TEXT
+from treepairs.columns.paths import spell
+from treepairs.model.vectors import vectors_of
+from treepairs.model.vocabulary import Census, Censuses
+from treepairs.runtime.progress import log
+from treepairs.schema.fields import Field, Text, text_fields, with_lexicons
+from treepairs.text.lexicon import NO_WORDS, Lexicon
+from treepairs.text.placing import quadtree, sliced
+from treepairs.text.words import words_in
+
+MOST_WORDS = 2_000_000
+
+
+def fitted(schema: Field, censuses: Censuses) -> Field:
+    counted = (field for field in text_fields(schema) if field.path in censuses)
+    return with_lexicons(schema, {field.path: _lexicon(field, censuses[field.path]) for field in counted})
+
+
+def _lexicon(field: Text, census: Census) -> Lexicon:
+    words, texts = census.commonest_first()
+    # A word that every text has would get no mass.
+    kept = ~np.asarray(pc.is_in(words, _stop_words(field))) & ((texts < census.texts) | bool(field.vectors))
+    if len(chosen := np.flatnonzero(kept)) > MOST_WORDS:
+        log.warning(
+            '"%s" has %s words, and keeps the commonest %s.',
+            spell(field.path),
+            f"{len(chosen):,}",
+            f"{MOST_WORDS:,}",
+        )
+    words, texts = words.take(chosen[:MOST_WORDS]), texts[chosen[:MOST_WORDS]]
+    if not len(words):
+        return NO_WORDS
+    if not field.vectors:
+        return Lexicon.plain(words, np.log(census.texts / texts))
+    known, vectors = vectors_of(words.to_pylist(), field.vectors)
+    share = f"{texts[known].sum() / texts.sum():.1%}"
+    log.info('"%s": %s of its words have a vector, %s by use.', spell(field.path), f"{len(known):,}", share)
+    plain = replace(Lexicon.plain(words.take(known), np.ones(len(known))), vectors=vectors)
+    return _PLACINGS[field.distance](plain, field, np.random.default_rng(0))
+
+
+def _stop_words(field: Text) -> pa.Array:
+    """As given, for lists of tokens, and as prose would have them."""
+    listed = field.stop_words or ()
+    if listed == "english":
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS as listed  # type: ignore[no-redef]
+    given = pa.array(list(listed), TEXT)
+    return pa.concat_arrays([given, words_in(given)[1]])
+
+
+def _on_quadtree(lexicon: Lexicon, _: Text, random: np.random.Generator) -> Lexicon:
+    return replace(lexicon, tree=quadtree(lexicon.vectors, random), vectors=lexicon.vectors[:, :0])
+
+
+def _on_slices(lexicon: Lexicon, field: Text, random: np.random.Generator) -> Lexicon:
+    return replace(
+        lexicon, tree=sliced(lexicon.vectors, field.trees or 1, random), vectors=lexicon.vectors[:, :0]
+    )
+
+
+def _on_flowtree(lexicon: Lexicon, _: Text, random: np.random.Generator) -> Lexicon:
+    tree = quadtree(lexicon.vectors, random)
+    return replace(lexicon, tree=tree).take(np.lexsort(tree.lineages()[::-1]))
+
+
+_PLACINGS: dict[str, Callable[[Lexicon, Text, np.random.Generator], Lexicon]] = {
+    "quadtree": _on_quadtree,
+    "tsw": _on_slices,
+    "flowtree": _on_flowtree,
+    **dict.fromkeys(("wmd", "sinkhorn"), lambda lexicon, *_: lexicon),
+}

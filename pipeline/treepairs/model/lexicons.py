@@ -1,0 +1,112 @@
+"""Giving a schema's text fields their lexicons: from a folder that has them, or else from the records.
+
+SciPy takes a while to import, so only a schema with text loads the modules that need it.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+from xxhash import xxh3_64_hexdigest
+
+from treepairs.columns.column import Column, Index
+from treepairs.columns.paths import spell
+from treepairs.corpus.records import Records
+from treepairs.model import vocabulary
+from treepairs.runtime.pool import Pool
+from treepairs.runtime.progress import log
+from treepairs.runtime.storage import Place
+from treepairs.runtime.units import plural
+from treepairs.schema.fields import Field, Text, flatten, text_fields, with_lexicons
+from treepairs.schema.values import values_at
+
+LEXICONS = "lexicons"
+_INDEX = "index.json"
+
+
+def name_of(field: Text) -> str:
+    """From the path and the settings, so that a lexicon never serves a field that has since changed."""
+    return f"{xxh3_64_hexdigest(msgspec.json.encode(flatten(field)))}.npz"
+
+
+def lacking(schema: Field) -> list[Text]:
+    return [field for field in text_fields(schema) if field.lexicon is None]
+
+
+def fitted_to_column(schema: Field, column: Column) -> Field:
+    return _fitted(schema, vocabulary.of_column(column, schema)) if lacking(schema) else schema
+
+
+def fitted_to_corpus(schema: Field, records: Records, rows: Index | None, pool: Pool) -> Field:
+    return _fitted(schema, vocabulary.of_corpus(records, rows, schema, pool)) if lacking(schema) else schema
+
+
+def _fitted(schema: Field, censuses: vocabulary.Censuses) -> Field:
+    from treepairs.model.fitting import fitted
+
+    return fitted(schema, censuses)
+
+
+def attached(schema: Field, folder: Place, digests: Mapping[str, str]) -> Field:
+    """`digests` are those of the folder's files, by name."""
+    if not digests:
+        return schema
+    from treepairs.model.lexicon_files import LexiconFile
+
+    names = {field.path: name_of(field) for field in lacking(schema)}
+    files = {
+        path: LexiconFile(folder / LEXICONS / name, digests[name])
+        for path, name in names.items()
+        if name in digests
+    }
+    return with_lexicons(schema, files)
+
+
+def index_of(folder: Place) -> dict[str, str]:
+    """Of the lexicons that `stored` has finished writing there."""
+    place = folder / LEXICONS / _INDEX
+    return msgspec.json.decode(place.read(), type=dict[str, str]) if place.exists() else {}
+
+
+def stored(schema: Field, folder: Place, pool: Pool) -> Field:
+    """The schema, with those of its lexicons that are not yet in this folder written to it."""
+    if not text_fields(schema):
+        return schema
+    from treepairs.model.lexicon_files import forget_lexicons, write_lexicon
+
+    pool.at_exit(forget_lexicons)
+    index, files = index_of(folder), {}
+    for field in text_fields(schema):
+        if field.lexicon is not None and (name := name_of(field)) not in index:
+            files[field.path] = write_lexicon(folder / LEXICONS / name, field.lexicon.opened())
+            index[name] = files[field.path].digest
+    (folder / LEXICONS / _INDEX).write(msgspec.json.encode(index))
+    return with_lexicons(schema, files)
+
+
+def empty_in_column(column: Column, schema: Field) -> Counter[str]:
+    """By path, the texts that are there but have no word of the lexicon."""
+    found = Counter[str]()
+    for field in text_fields(schema):
+        assert field.lexicon is not None
+        values = values_at(schema, field.path, column)[1]
+        sizes = np.diff(field.lexicon.opened().counts(values).indptr)
+        found[spell(field.path)] = int((sizes[values.filled()] == 0).sum())
+    return +found
+
+
+def empty_in_corpus(records: Records, rows: Index | None, schema: Field, pool: Pool) -> Counter[str]:
+    parts = vocabulary.in_parts(records, rows) if text_fields(schema) else ()
+    return sum(pool.map(_empty_in_part, parts, schema), Counter[str]())
+
+
+def _empty_in_part(part: tuple[Records, Index], schema: Field) -> Counter[str]:
+    return empty_in_column(part[0].read(part[1]), schema)
+
+
+def warn_of_empty(empty: Mapping[str, int]) -> None:
+    for path, count in empty.items():
+        log.warning(
+            '"%s" has %s with no known word, as far from all others as can be.', path, plural(count, "text")
+        )

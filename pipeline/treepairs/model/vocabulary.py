@@ -1,0 +1,79 @@
+"""How many texts have each word. Partitions are counted apart, and add up exactly in any order."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from treepairs.columns.column import Column, Index
+from treepairs.columns.paths import Path
+from treepairs.corpus.records import Records
+from treepairs.runtime.pool import Pool
+from treepairs.schema.fields import Field, text_fields
+from treepairs.schema.values import values_at
+from treepairs.text.words import counted
+
+_ROWS_PER_STEP = 8192
+_BYTES_PER_SECOND = 4e6  # of partitions, on one core, roughly
+
+
+class Census(NamedTuple):
+    texts: int  # that are not missing
+    table: pa.Table  # each `word`, and the `texts` that have it
+
+    def merged(self, other: "Census") -> "Census":
+        table = pa.concat_tables([self.table, other.table])
+        # Adding up only now and then keeps the whole linear in the partitions.
+        return Census(self.texts + other.texts, table if table["word"].num_chunks < 16 else _added(table))
+
+    def commonest_first(self) -> tuple[pa.Array, Index]:
+        table = _added(self.table).sort_by([("texts", "descending"), ("word", "ascending")])
+        return table["word"].combine_chunks(), table["texts"].to_numpy()
+
+
+Censuses = dict[Path, Census]
+
+
+def _added(table: pa.Table) -> pa.Table:
+    sums = table.group_by("word", use_threads=False).aggregate([("texts", "sum")])
+    return pa.table({"word": sums["word"], "texts": sums["texts_sum"]}).combine_chunks()
+
+
+def of_column(column: Column, schema: Field) -> Censuses:
+    """For the text fields that have no lexicon yet."""
+    found = {}
+    for field in text_fields(schema):
+        if field.lexicon is None:
+            values = values_at(schema, field.path, column)[1]
+            words, counts = counted(values)
+            table = pa.table({"word": words, "texts": np.bincount(counts.indices, minlength=len(words))})
+            found[field.path] = Census(len(values.filled()), table)
+    return found
+
+
+def of_corpus(records: Records, rows: Index | None, schema: Field, pool: Pool) -> Censuses:
+    """Of all the records, or of these ascending rows."""
+    pool.start_for(seconds_to_read(records))
+    return _merged(pool.map(_of_part, in_parts(records, rows), schema))
+
+
+def seconds_to_read(records: Records) -> float:
+    return sum(partition.size for partition in records.partitions) / _BYTES_PER_SECOND
+
+
+def in_parts(records: Records, rows: Index | None) -> Iterator[tuple[Records, Index]]:
+    for part in records.each():
+        own = part.rows() if rows is None else rows[slice(*np.searchsorted(rows, part.starts))]
+        yield from ((part, own[at : at + _ROWS_PER_STEP]) for at in range(0, len(own), _ROWS_PER_STEP))
+
+
+def _of_part(part: tuple[Records, Index], schema: Field) -> Censuses:
+    return of_column(part[0].read(part[1]), schema)
+
+
+def _merged(parts: Iterable[Censuses]) -> Censuses:
+    whole: Censuses = {}
+    for part in parts:
+        whole = {path: whole[path].merged(census) if whole else census for path, census in part.items()}
+    return whole

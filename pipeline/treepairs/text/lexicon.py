@@ -1,0 +1,73 @@
+"""All that a text field's distance knows of words."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.sparse import csr_array
+
+from treepairs.columns.column import TEXT, Column, Index
+from treepairs.columns.scalars import Floats
+from treepairs.text.placing import Vectors
+from treepairs.text.trees import Tree
+from treepairs.text.words import counted
+
+
+@dataclass(frozen=True, eq=False)
+class Lexicon:
+    words: pa.Array
+    weights: Floats  # a word's count is multiplied by this, which is above 0
+    tree: Tree
+    vectors: Vectors  # without columns, unless the distance prices a move by them
+
+    @classmethod
+    def plain(cls, words: pa.Array, weights: Floats) -> "Lexicon":
+        return cls(words, weights, Tree.flat(len(words)), np.empty((len(words), 0), np.float32))
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def opened(self) -> "Lexicon":
+        return self
+
+    def take(self, chosen: Index) -> "Lexicon":
+        return Lexicon(
+            self.words.take(chosen), self.weights[chosen], self.tree.take(chosen), self.vectors[chosen]
+        )
+
+    def counts(self, column: Column) -> csr_array:
+        """[slot, word], with each row in the order of the words. Unknown words are dropped."""
+        words, counts = counted(column)
+        # Looking for the lexicon's words among the column's spares hashing all of it for every block.
+        places = pc.index_in(self.words, words).fill_null(-1).to_numpy(zero_copy_only=False)
+        known = np.flatnonzero(places >= 0)
+        return (
+            counts @ csr_array((np.ones(len(known)), (places[known], known)), (len(words), len(self)))
+        ).sorted_indices()
+
+    def masses(self, counts: csr_array) -> csr_array:
+        """Each row adds up to 1, or is empty."""
+        masses = csr_array(
+            (counts.data * self.weights[counts.indices], counts.indices, counts.indptr), counts.shape
+        )
+        masses.data /= np.repeat(masses @ np.ones(len(self)), np.diff(masses.indptr))
+        return masses
+
+    @cached_property
+    def largest_distance(self) -> float:
+        """No two texts are farther apart. It is also the distance from an empty one."""
+        if not self.vectors.size:
+            return 2 * self.tree.height
+        return 2 * float(np.linalg.norm(self.vectors - self.vectors.mean(axis=0), axis=1).max()) or 2.0
+
+
+class KeptLexicon(Protocol):
+    """A lexicon, or a small stand-in that travels with tasks in its place."""
+
+    def opened(self) -> Lexicon: ...
+
+
+NO_WORDS = Lexicon.plain(pa.array([], TEXT), np.empty(0))

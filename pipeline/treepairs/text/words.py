@@ -1,0 +1,62 @@
+"""From a column of prose, or of lists of tokens, to how often each slot has each word."""
+
+from __future__ import annotations
+
+import unicodedata
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treepairs.columns import scalars
+from treepairs.columns.column import NO_SLOTS, TEXT, Column, Index
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# Unicode's own classes, as RE2 has them.
+_INVISIBLE = (
+    r"[^\P{Cf}\x{200B}]|[\x{FE00}-\x{FE0F}]"  # such as soft hyphens; a zero-width space does part words
+)
+UNSPACED = r"\p{Han}\p{Hiragana}"  # each of their characters is a word
+_BETWEEN_WORDS = r"[^\pL\pM\pN_ ]+"
+
+
+class Counted(NamedTuple):
+    words: pa.Array
+    counts: csr_array  # [slot, word]
+
+
+def folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def words_in(texts: pa.Array) -> tuple[Index, pa.Array]:
+    """Every word in order, and which of the texts it is in."""
+    plain = pc.replace_substring_regex(pa.array(map(folded, texts.to_pylist()), TEXT), _INVISIBLE, "")
+    lists = pc.ascii_split_whitespace(
+        pc.replace_substring_regex(plain, f"([{UNSPACED}])|{_BETWEEN_WORDS}", r" \1 ")
+    )
+    words = lists.flatten()
+    real = np.asarray(pc.not_equal(words, ""))
+    return pc.list_parent_indices(lists).to_numpy()[real], words.filter(real)
+
+
+def counted(column: Column) -> Counted:
+    """A scalar is prose. An array's scalars are words as they stand."""
+    from scipy.sparse import csr_array
+
+    slots, found = [NO_SLOTS], [pa.array([], TEXT)]
+    for own, values in column.scalars.values():
+        places, words = words_in(scalars.tokens(values))
+        slots.append(own[places])
+        found.append(words)
+    if lists := column.arrays:
+        for own, values in lists.items.scalars.values():
+            slots.append(lists.owners()[own])
+            found.append(scalars.tokens(values))
+    words, codes = scalars.distinct(pa.concat_arrays(found))
+    return Counted(
+        words, csr_array((np.ones(len(codes)), (np.concatenate(slots), codes)), (column.size, len(words)))
+    )
