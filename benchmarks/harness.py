@@ -1,4 +1,4 @@
-"""What the benchmarks share: the public data, whole commands under a clock, and Markdown tables."""
+"""What the benchmarks share: the public data, whole commands under a clock, kNN, and Markdown tables."""
 
 import json
 import os
@@ -8,6 +8,8 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+
+import numpy as np
 
 SHARED = Path(os.environ.get("TREEPAIRS_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 
@@ -33,6 +35,22 @@ def workload(name: str, count: int, folder: Path) -> tuple[Path, Path]:
     source.write_bytes(yardstick("corpus", name, count))
     treepairs("ingest", source, "--out", corpus, "--fields", SHARED / "yardstick/fields.yaml")
     return source, corpus
+
+
+def accuracies(distances: np.ndarray, labels: np.ndarray, known: np.ndarray, most: int) -> np.ndarray:
+    """Of kNN, for each k from 1. A tied vote goes to the class that reached the count first."""
+    nearest = known[np.argsort(distances, axis=1, kind="stable")[:, :most]]
+    rows, votes = np.arange(len(labels)), np.zeros((len(labels), max(labels.max(), known.max()) + 1))
+    leader, found = nearest[:, 0], []
+    for voter in nearest.T:
+        votes[rows, voter] += 1
+        leader = np.where(votes[rows, voter] > votes[rows, leader], voter, leader)
+        found.append(np.mean(leader == labels))
+    return np.array(found)
+
+
+def mean_and_error(values: np.ndarray, sign: str = "") -> str:
+    return f"{values.mean():{sign}.1f} ± {values.std(ddof=1) / np.sqrt(len(values)):.1f}"
 
 
 def processor() -> str:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import fsspec
 import numpy as np
-from harness import SHARED, print_header, print_row, processor
+from harness import SHARED, accuracies, mean_and_error, print_header, print_row, processor
 
 import treepairs
 
@@ -36,18 +36,6 @@ def records_of(name: str) -> list[dict]:
     return [record for record in records if sizes[record["label"]] > 10]
 
 
-def accuracies(distances: np.ndarray, labels: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """For each k from 1. A tied vote goes to the class that reached the count first."""
-    nearest = known[np.argsort(distances, axis=1, kind="stable")[:, :MOST_NEIGHBOURS]]
-    rows, votes = np.arange(len(labels)), np.zeros((len(labels), max(labels.max(), known.max()) + 1))
-    leader, found = nearest[:, 0], []
-    for voter in nearest.T:
-        votes[rows, voter] += 1
-        leader = np.where(votes[rows, voter] > votes[rows, leader], voter, leader)
-        found.append(np.mean(leader == labels))
-    return np.array(found)
-
-
 def one_split(name: str, options: dict, seed: int) -> tuple[float, float, float, bool]:
     """Accuracy before and after, the seconds that learning took, and whether it changed the weights."""
     logging.getLogger("treepairs").setLevel(logging.ERROR)
@@ -65,13 +53,14 @@ def one_split(name: str, options: dict, seed: int) -> tuple[float, float, float,
         summary, found = treepairs.learn(corpus, model, workers=1, device="cpu", **options), []
         for distance in ({"fields": corpus / "fields.yaml"}, {"model": model}):
             matrix = treepairs.pairwise(records[first:], records[:first], **distance)
-            k = accuracies(matrix[: second - first], labels[first:second], labels[:first]).argmax()
-            found.append(100 * accuracies(matrix[second - first :], labels[second:], labels[:first])[k])
+            k = accuracies(
+                matrix[: second - first], labels[first:second], labels[:first], MOST_NEIGHBOURS
+            ).argmax()
+            found.append(
+                100
+                * accuracies(matrix[second - first :], labels[second:], labels[:first], MOST_NEIGHBOURS)[k]
+            )
     return *found, summary["seconds"], summary["learned"]
-
-
-def mean_and_error(values: np.ndarray, sign: str = "") -> str:
-    return f"{values.mean():{sign}.1f} ± {values.std(ddof=1) / np.sqrt(len(values)):.1f}"
 
 
 def main(sets: list[str], splits: int, method: str) -> bool:

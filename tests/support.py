@@ -11,7 +11,7 @@ import pytest
 
 from treepairs import pairs
 from treepairs.columns.shredding import shred
-from treepairs.model.lexicons import fitted_to_column
+from treepairs.model.lexicons import for_column
 from treepairs.schema.fieldsfile import Overrides
 from treepairs.schema.inference import infer
 from treepairs.schema.summarising import summarise
@@ -53,7 +53,7 @@ def column_of(records):
 def schema_of(records, fields=None):
     column = column_of(records)
     inferred = infer(lambda as_dicts: summarise(column, None, as_dicts), Overrides(fields or {}), {})
-    return fitted_to_column(inferred.schema, column)
+    return for_column(inferred.schema, column)
 
 
 def reference_matrix(records, fields=None):

@@ -13,7 +13,7 @@ from treepairs.corpus.store import Corpus
 from treepairs.errors import InputError
 from treepairs.metric.distance import Distance
 from treepairs.metric.shares import sampled_shares
-from treepairs.model.lexicons import fitted_to_column
+from treepairs.model.lexicons import for_column
 from treepairs.model.store import LESSONS, Model
 from treepairs.runtime.manifests import noun_at
 from treepairs.runtime.pool import Pool
@@ -85,7 +85,7 @@ def _describe_values(field: Field, inferred: Inferred) -> dict[str, Any]:
 def _sampled_shares(records: Records, schema: Field) -> dict[Path, float]:
     """A text's lexicon is fitted to the sample alone."""
     rows = records.sample_within(_SAMPLED_RECORDS, _SAMPLED_ITEMS, seed=0)
-    schema = fitted_to_column(schema, records.read(rows))
+    schema = for_column(schema, records.read(rows))
     return sampled_shares(schema, records.prepare(rows, Distance(schema)))
 
 

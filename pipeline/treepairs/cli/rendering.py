@@ -32,14 +32,22 @@ def learn(summary: Summary) -> None:
     if summary["edited"]:
         print("Its fields.yaml has been edited since, so its shares and accuracy are not known.")
         return
+    for path, text in summary.get("texts", {}).items():
+        print(f'"{path}" has {plural(text["words"], "word")}{_tree(text)}.')
     if (scores := summary["validation"]) and scores["records"]:
         print(
             f"Cross-validated kNN accuracy on {plural(scores['records'], 'record')}: "
             f"{scores['accuracy_before']:.1%} before learning, {scores['accuracy']:.1%} after.\n"
             "That is a mean over k up to 15, on the folds that also chose the settings."
         )
-    if not summary["learned"]:
+    if summary["validation"] and not summary["learned"]:
         print("Learning did not clearly help, so the model keeps the corpus's weights.")
+
+
+def _tree(text: Summary) -> str:
+    if text["learned"]:
+        return f", on a tree learned in {plural(text['steps'], 'step')}"
+    return ", and keeps TF-IDF, as no tree clearly helped" if text["validation"] else ""
 
 
 def pairs(summary: Summary) -> None:

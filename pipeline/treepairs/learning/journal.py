@@ -35,7 +35,7 @@ class Journal:
             self._save()
 
     def recall(self, name: str, compute: Callable[[], Any]) -> Any:
-        """The value must be made of lists and floats."""
+        """The value must be made of what JSON has."""
         if name not in self._values:
             self._note(name, compute())
         return self._values[name]

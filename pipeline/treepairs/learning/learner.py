@@ -21,13 +21,14 @@ from treepairs.learning.labels import training_rows
 from treepairs.learning.options import Options
 from treepairs.learning.shuffled import Shuffled, forget_chunks, shuffle
 from treepairs.metric.shares import sampled_shares
+from treepairs.model import lexicons
 from treepairs.model.store import LESSONS, ROWS, Lesson, Model, ModelManifest, publish
 from treepairs.runtime import parquet, units
 from treepairs.runtime.manifests import require_own_folder
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log
 from treepairs.runtime.storage import Place, Url
-from treepairs.schema.fields import Field, flatten, with_bag_distance
+from treepairs.schema.fields import Field, flatten, text_fields, with_bag_distance
 from treepairs.schema.fieldsfile import render
 from treepairs.schema.inference import compares_nothing
 from treepairs.tiling.generations import field_changes, listed, was_and_is
@@ -123,6 +124,7 @@ def _new_model(
     name = f"{LESSONS}/{generation:06}-{xxh3_64_hexdigest(msgspec.json.encode(lesson))}"
     scratch = root / name / _SCRATCH
     pool.at_exit(forget_chunks)
+    schema, empty = _with_vocabulary(schema, source.records, scratch, pool)
     copy, rows = shuffle(source.records, labelled, schema, scratch, uuid.uuid4().hex, options.seed, pool)
     sampled = f"a sample of {len(rows):,} of " if len(rows) < len(labelled.rows) else ""
     log.info(
@@ -137,6 +139,7 @@ def _new_model(
     with Journal(scratch / "journal.msgpack", pool) as journal:
         schema, outcome = learned(Course(copy, options, pool.device), journal)
         shares = pool.call(_shares, copy, schema)
+    schema = lexicons.stored(schema, root / name, pool)
     pool.call(_write_rows, root / name / ROWS, source.records, rows)
     account = {"method": options.method, "seed": options.seed, "records": len(rows), "warnings": warnings}
     manifest = ModelManifest(
@@ -144,9 +147,10 @@ def _new_model(
         generation=generation,
         folder=name,
         lesson=lesson,
-        outcome=account | outcome,
+        outcome=account | outcome | {"empty_texts": empty},
         shares=shares,
         fields=render(schema),
+        lexicons=lexicons.index_of(root / name),
     )
     model = publish(root, manifest, old)
     for each in (root / LESSONS).names():
@@ -155,8 +159,20 @@ def _new_model(
     return model
 
 
+def _with_vocabulary(
+    schema: Field, records: Records, scratch: Place, pool: Pool
+) -> tuple[Field, dict[str, int]]:
+    """From every training record, labelled or not; and how many of their texts are empty."""
+    if not text_fields(schema):
+        return schema, {}
+    rows = training_rows(records, pool, use_labels=False).rows
+    schema = lexicons.stored(lexicons.for_corpus(schema, scratch, records, rows, pool), scratch, pool)
+    lexicons.warn_of_empty(empty := lexicons.empty_in_corpus(records, rows, schema, pool))
+    return schema, dict(empty)
+
+
 def _shares(copy: Shuffled, schema: Field) -> dict[str, float]:
-    shares = sampled_shares(schema, copy.chunk(0).first(128).block)
+    shares = sampled_shares(schema, copy.prepared(0, schema).first(128).block)
     return {spell(path): share for path, share in shares.items()}
 
 

@@ -1,33 +1,71 @@
 """Each method of learning, from the shuffled copy to a schema and an account of it."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
+from treepairs.columns.paths import Path, spell
 from treepairs.learning.course import Course
 from treepairs.learning.gaussian_process import GaussianProcess
 from treepairs.learning.journal import Journal
 from treepairs.learning.neighbourhoods import Neighbourhoods
 from treepairs.learning.objective import Objective
-from treepairs.learning.scoring import Score
+from treepairs.learning.scoring import compared
 from treepairs.learning.search import DRAWS, search
+from treepairs.learning.texts.documents import forget_documents
+from treepairs.learning.texts.training import learned_tree
 from treepairs.learning.training import shard_count, train
 from treepairs.learning.triplets import Triplets
 from treepairs.learning.validation import Validation
-from treepairs.schema.fields import Field
+from treepairs.schema.fields import Field, text_fields, with_lexicons
+from treepairs.schema.settings import learnable
 
 _OBJECTIVES: dict[str, type[Objective]] = {"nca": Neighbourhoods, "triplet": Triplets, "gp": GaussianProcess}
 _STEPS_WITHOUT_LABELS = 10  # nothing can say when to stop, and in the end one field takes all the weight
 
 Outcome = dict[str, Any]
+_UNLEARNED: Outcome = {"learned": False, "validation": None}
 
 
 def learned(course: Course, journal: Journal) -> tuple[Field, Outcome]:
-    return (_by_search if course.options.method == "random" else _by_gradient)(course, journal)
+    """Weights and trees are learned in turn.
+
+    A tree fits its own training records better than new ones, which would earn its field too much weight.
+    So the weights come first, except beside the published tree, which changes its field's scale.
+    """
+    course, texts = _with_trees("stw", course, journal)
+    schema, outcome = course.copy.schema, None
+    if len(learnable(schema)) > 1 or not text_fields(schema):  # a lone text has nothing to be weighed against
+        schema, outcome = (_by_search if course.options.method == "random" else _by_gradient)(course, journal)
+    course, later = _with_trees("tree", replace(course, copy=course.copy.under(schema)), journal)
+    schema, texts = course.copy.schema, texts | later
+    if outcome is None:
+        outcome = next(iter(texts.values()), _UNLEARNED) | {
+            "method": "nca" if later else text_fields(schema)[0].distance
+        }
+    accounts = {
+        spell(field.path): {"words": len(field.lexicon.opened()), **texts.get(field.path, _UNLEARNED)}
+        for field in text_fields(schema)
+        if field.lexicon is not None
+    }
+    return schema, outcome | {"texts": accounts}
+
+
+def _with_trees(distance: str, course: Course, journal: Journal) -> tuple[Course, dict[Path, Outcome]]:
+    outcomes = {}
+    for field in () if course.options.ignore_labels else text_fields(course.copy.schema):
+        if field.distance == distance:
+            journal.pool.at_exit(forget_documents)
+            lexicon, outcomes[field.path] = learned_tree(field, course, journal)
+            if lexicon is not None:
+                course = replace(
+                    course, copy=course.copy.under(with_lexicons(course.copy.schema, {field.path: lexicon}))
+                )
+    return course, outcomes
 
 
 def _by_search(course: Course, journal: Journal) -> tuple[Field, Outcome]:
     schema, before, after = search(course, journal)
-    outcome = _compared(before, after) | {"draws": course.options.draws or DRAWS}
+    outcome = compared(before, after) | {"draws": course.options.draws or DRAWS}
     return schema if outcome["learned"] else course.copy.schema, outcome
 
 
@@ -41,7 +79,7 @@ def _by_gradient(course: Course, journal: Journal) -> tuple[Field, Outcome]:
         outcome: Outcome = {"learned": True, "validation": None}
     else:
         verdict = Validation(course, objective, journal).verdict()
-        descent, steps, outcome = verdict.descent, verdict.steps, _compared(verdict.before, verdict.after)
+        descent, steps, outcome = verdict.descent, verdict.steps, compared(verdict.before, verdict.after)
     if not outcome["learned"]:
         return schema, outcome
     shards = shard_count(course, descent)
@@ -49,9 +87,3 @@ def _by_gradient(course: Course, journal: Journal) -> tuple[Field, Outcome]:
         course.start_for(steps * shards, descent, pool)
     outcome |= {"steps": steps, "shards": shards, "batch": descent.batch, **vars(descent.objective)}
     return train(course, descent, steps, journal), outcome
-
-
-def _compared(before: Score, after: Score) -> Outcome:
-    scores = {"accuracy_before": before.accuracy, "accuracy": after.accuracy}
-    scores |= {"loss_before": before.loss, "loss": after.loss}
-    return {"learned": after.beats(before), "validation": {"records": len(after.hits), **scores}}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -52,6 +52,12 @@ class Score:
         if len(gains) < _ENOUGH or self.hits.sum() < other.hits.sum():
             return False
         return bool(gains.mean() > max(_CLEARLY * gains.std(ddof=1) / np.sqrt(len(gains)), 1e-4))
+
+
+def compared(before: Score, after: Score) -> dict[str, Any]:
+    scores = {"accuracy_before": before.accuracy, "accuracy": after.accuracy}
+    scores |= {"loss_before": before.loss, "loss": after.loss}
+    return {"learned": after.beats(before), "validation": {"records": len(after.hits), **scores}}
 
 
 def held_out(sample: Batch, fold: int) -> Mask:

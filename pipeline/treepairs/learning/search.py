@@ -31,7 +31,7 @@ def search(course: Course, journal: Journal) -> tuple[Field, Score, Score]:
     ) as advance:
         losses = np.concatenate(journal.each(_losses, tasks, advance, course, rows))
     chosen = (losses.sum(axis=1, keepdims=True) - losses).argmin(axis=0).tolist()
-    scores = dict(pool.computed(_scores, [*chosen, _UNCHANGED], course, rows))
+    scores = pool.in_order(_scores, [*chosen, _UNCHANGED], course, rows)
     best = drawn(schema, course.options.seed, int(losses.sum(axis=1).argmin()))
     return best, Score.joined(scores[FOLDS]), Score.joined([scores[fold][fold] for fold in range(FOLDS)])
 

@@ -4,14 +4,14 @@ It takes two passes, so that the corpus is read once however it is sorted: each 
 orders a run of rows by chunk, and each task of the second collects one chunk from those files.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from treepairs.columns.column import Index, concatenate
+from treepairs.columns.column import Column, Index, concatenate
 from treepairs.corpus import encoding
 from treepairs.corpus.records import Records, take_rows
 from treepairs.learning.labels import GROUP, Labelled
@@ -27,6 +27,7 @@ _MOST_CHUNKS = 64
 _CHUNK_ROWS = 8 * GROUP, 1024
 _CHUNK_ITEMS = 2**20
 _GROUP_ROWS = 64  # in a row group of the first pass's files
+_DEALT = ["row", "class", "group", "place"]
 _REMEDY = "learn again after deleting its folder"
 
 
@@ -67,20 +68,31 @@ class Shuffled:
         return self.folder / f"{kind}-{number:04}.parquet"
 
     def chunk(self, number: int) -> Batch:
-        return _prepared(self, number)
+        return _cached(self, number)
+
+    def read(self, number: int) -> tuple[Column, pa.Table]:
+        """A chunk's records, and the row, class, group and place of each."""
+        with parquet.opened(self.file("chunk", number), _REMEDY) as file:
+            table = file.read(use_threads=False)
+        return encoding.decode(table), table.select(_DEALT)
+
+    def prepared(self, number: int, schema: Field) -> Batch:
+        column, dealt = self.read(number)
+        rows, *others = (each.to_numpy() for each in dealt.columns)
+        return Batch(Distance(schema).prepare(column, lambda at: f"row {rows[at]}"), *others)
+
+    def under(self, schema: Field) -> "Shuffled":
+        """The same records, to be prepared anew."""
+        return replace(self, run=f"{self.run}+", schema=schema)
 
 
 @lru_cache(maxsize=8)
-def _prepared(copy: Shuffled, number: int) -> Batch:
-    with parquet.opened(copy.file("chunk", number), _REMEDY) as file:
-        table = file.read(use_threads=False)
-    rows, *others = (table[name].to_numpy() for name in ("row", "class", "group", "place"))
-    block = Distance(copy.schema).prepare(encoding.decode(table), lambda at: f"row {rows[at]}")
-    return Batch(block, *others)
+def _cached(copy: Shuffled, number: int) -> Batch:
+    return copy.prepared(number, copy.schema)
 
 
 def forget_chunks() -> None:
-    _prepared.cache_clear()
+    _cached.cache_clear()
 
 
 def shuffle(
@@ -91,7 +103,7 @@ def shuffle(
     rows, classes, groups = labelled.dealt(_MOST_CHUNKS * chunk_rows, seed)
     copy = Shuffled(run, folder, schema, len(rows), -(-len(rows) // chunk_rows))
     if not all(copy.file("chunk", number).exists() for number in range(copy.chunks)):
-        if copy.chunks > 4:
+        if copy.chunks > 8:
             pool.start()
         places = np.arange(len(rows))
         dealt = pa.table({"row": rows, "class": classes, "group": groups, "place": places})
@@ -121,7 +133,7 @@ def _collect(number: int, copy: Shuffled) -> None:
         with parquet.opened(copy.file("run", run), _REMEDY) as file:
             if len(own := np.flatnonzero(file.read(["chunk"])["chunk"].to_numpy() == number)):
                 parts.append(take_rows(file, own))
-    dealt = pa.concat_tables(part.select(["row", "class", "group", "place"]) for part in parts)
+    dealt = pa.concat_tables(part.select(_DEALT) for part in parts)
     columns = encoding.encode(concatenate([encoding.decode(part) for part in parts]))
     with copy.file("chunk", number).writer() as file:
         parquet.write(file, [pa.table(columns | dict(zip(dealt.column_names, dealt.columns, strict=True)))])

@@ -13,7 +13,7 @@ from treepairs.runtime.progress import progress
 from treepairs.runtime.units import quantity
 from treepairs.schema.fields import Field
 
-_MOST_SHARDS = 8
+MOST_SHARDS = 8
 _STEPS_ON_A_CHUNK = 8  # which repay preparing it
 
 
@@ -23,21 +23,26 @@ class Shard(NamedTuple):
     chunk: int
 
 
+def shards_of(step: int, count: int, chunks: int, steps_on_a_chunk: int) -> list[Shard]:
+    first = step // steps_on_a_chunk * count
+    return [Shard(step, number, (first + number) % chunks) for number in range(count)]
+
+
 def shard_count(course: Course, descent: Descent) -> int:
     """Unless given, just enough to cover a small corpus."""
-    return course.options.shards or min(-(-course.copy.rows // descent.batch), _MOST_SHARDS)
+    return course.options.shards or min(-(-course.copy.rows // descent.batch), MOST_SHARDS)
 
 
 def train(course: Course, descent: Descent, steps: int, journal: Journal) -> Field:
     count = shard_count(course, descent)
 
     def sums_at(vector: Vector, step: int) -> Sums:
-        first = step // _STEPS_ON_A_CHUNK * count
-        shards = [Shard(step, number, (first + number) % course.copy.chunks) for number in range(count)]
+        shards = shards_of(step, count, course.copy.chunks, _STEPS_ON_A_CHUNK)
 
         def added() -> list[float]:
-            sums = dict(journal.pool.computed(shard_sums, shards, course, descent, vector))
-            return sum((sums[number] for number in range(count)), np.zeros(1)).tolist()
+            return sum(
+                journal.pool.in_order(shard_sums, shards, course, descent, vector), np.zeros(1)
+            ).tolist()
 
         return np.array(journal.recall(f"step {step} at {xxh3_64_hexdigest(vector.tobytes())}", added))
 

@@ -20,7 +20,7 @@ from treepairs.schema.settings import with_settings
 
 _MOST_ROWS, _SAMPLE_SECONDS = 1024, 0.25
 _SLOWEST_SECONDS = 2.5  # of a tile of the sample, for a bag distance that is worth trying
-_STILL_FALLING = 0.99
+STILL_FALLING = 0.99
 _BAG_STEPS = (15,)
 _STEPS = (10, 20, 40, 80)
 
@@ -42,7 +42,7 @@ class Validation:
     def __init__(self, course: Course, objective: Objective, journal: Journal) -> None:
         self.course, self.objective, self.journal = course, objective, journal
         self.schema = course.copy.schema
-        self.rows = journal.pool.call(course.rows_within, self.schema, _SAMPLE_SECONDS, _MOST_ROWS)
+        self.rows = journal.pool.call(sample_rows, course)
 
     def verdict(self) -> Verdict:
         course, pool = self.course, self.journal.pool
@@ -79,6 +79,10 @@ class Validation:
         return [[Score.joined(folds) for folds in zip(*own, strict=True)] for own in by_trial]
 
 
+def sample_rows(course: Course) -> int:
+    return course.rows_within(course.copy.schema, _SAMPLE_SECONDS, _MOST_ROWS)
+
+
 def _rivals(course: Course, objective: Objective, rows: int) -> dict[tuple[tuple[Path, ...], str], Descent]:
     """Of the bags that have the default distance, those of categories change together, as do the rest."""
     schema, rivals = course.copy.schema, {}
@@ -111,6 +115,6 @@ def _fit(task: tuple[Trial, int], course: Course, rows: int) -> list[Lists]:
         if step in marks:
             curve.append(scored(descent.module(vector).schema()))
             losses = [sum(each[0]) for each in curve]
-            if step == marks[-1] or (len(curve) > 1 and losses[-1] >= _STILL_FALLING * losses[-2]):
+            if step == marks[-1] or (len(curve) > 1 and losses[-1] >= STILL_FALLING * losses[-2]):
                 break
     return curve + curve[-1:] * (len(marks) - len(curve))

@@ -29,8 +29,8 @@ def fitted(schema: Field, censuses: Censuses) -> Field:
 
 def _lexicon(field: Text, census: Census) -> Lexicon:
     words, texts = census.commonest_first()
-    # A word that every text has would get no mass.
-    kept = ~np.asarray(pc.is_in(words, _stop_words(field))) & ((texts < census.texts) | bool(field.vectors))
+    by_idf = field.distance in ("tree", "tfidf")  # which leaves no mass to a word that every text has
+    kept = ~np.asarray(pc.is_in(words, _stop_words(field))) & ((texts < census.texts) | (not by_idf))
     if len(chosen := np.flatnonzero(kept)) > MOST_WORDS:
         log.warning(
             '"%s" has %s words, and keeps the commonest %s.',
@@ -42,7 +42,7 @@ def _lexicon(field: Text, census: Census) -> Lexicon:
     if not len(words):
         return NO_WORDS
     if not field.vectors:
-        return Lexicon.plain(words, np.log(census.texts / texts))
+        return Lexicon.plain(words, np.log(census.texts / texts) if by_idf else np.ones(len(words)))
     known, vectors = vectors_of(words.to_pylist(), field.vectors)
     share = f"{texts[known].sum() / texts.sum():.1%}"
     log.info('"%s": %s of its words have a vector, %s by use.', spell(field.path), f"{len(known):,}", share)

@@ -5,6 +5,7 @@ SciPy takes a while to import, so only a schema with text loads the modules that
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 
 import msgspec
 import numpy as np
@@ -34,11 +35,13 @@ def lacking(schema: Field) -> list[Text]:
     return [field for field in text_fields(schema) if field.lexicon is None]
 
 
-def fitted_to_column(schema: Field, column: Column) -> Field:
+def for_column(schema: Field, column: Column) -> Field:
     return _fitted(schema, vocabulary.of_column(column, schema)) if lacking(schema) else schema
 
 
-def fitted_to_corpus(schema: Field, records: Records, rows: Index | None, pool: Pool) -> Field:
+def for_corpus(schema: Field, folder: Place, records: Records, rows: Index | None, pool: Pool) -> Field:
+    """Those that an earlier run has stored in the folder are kept, so that a run resumes as it began."""
+    schema = attached(schema, folder, index_of(folder))
     return _fitted(schema, vocabulary.of_corpus(records, rows, schema, pool)) if lacking(schema) else schema
 
 
@@ -65,8 +68,9 @@ def attached(schema: Field, folder: Place, digests: Mapping[str, str]) -> Field:
 
 def index_of(folder: Place) -> dict[str, str]:
     """Of the lexicons that `stored` has finished writing there."""
-    place = folder / LEXICONS / _INDEX
-    return msgspec.json.decode(place.read(), type=dict[str, str]) if place.exists() else {}
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        return msgspec.json.decode((folder / LEXICONS / _INDEX).read(), type=dict[str, str])
+    return {}
 
 
 def stored(schema: Field, folder: Place, pool: Pool) -> Field:

@@ -4,9 +4,11 @@ from collections.abc import Collection
 
 from treepairs.columns.paths import Path, spell
 from treepairs.errors import InputError
+from treepairs.model.lexicons import lacking
 from treepairs.runtime.progress import log
-from treepairs.schema.fields import Field, Ignore, text_fields
+from treepairs.schema.fields import Field, Ignore
 from treepairs.schema.inference import Inferred
+from treepairs.schema.settings import with_settings
 
 
 def warn_of_new_fields(own: Inferred, schema: Field, whose: str) -> None:
@@ -18,14 +20,19 @@ def warn_of_new_fields(own: Inferred, schema: Field, whose: str) -> None:
             log.warning('"%s" is not a field of the %s, and is left out.', spell(field.path), whose)
 
 
-def warn_of_unlearned_texts(schema: Field, has_model: bool) -> None:
-    for field in text_fields(schema):
-        if field.lexicon is None and has_model:
+def with_unlearned_texts(schema: Field, has_model: bool) -> Field:
+    """The published tree cannot be had without labels, and gives way to TF-IDF."""
+    unlearned = lacking(schema)
+    for field in unlearned:
+        if has_model:
             log.warning(
-                '"%s" was set otherwise when the model was learned, so it is fitted anew.', spell(field.path)
+                '"%s" is set otherwise than it was learned, so its words are fitted anew.', spell(field.path)
             )
-        elif field.lexicon is None and field.distance == "stw":
-            log.warning('"%s" has distance: stw, which is TF-IDF without a --model.', spell(field.path))
+        elif field.distance == "stw":
+            log.warning('"%s" has distance: stw, which is TF-IDF without a model.', spell(field.path))
+    return with_settings(
+        schema, {(field.path, "distance"): "tfidf" for field in unlearned if field.distance == "stw"}
+    )
 
 
 def require_a_field(schema: Field, keys: Collection[str], model: object) -> None:

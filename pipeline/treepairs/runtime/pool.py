@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
@@ -92,7 +93,9 @@ class Pool:
     def submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Future:
         """A future among the arguments stands for its value, which goes from worker to worker."""
         if self._client:
-            return self._client.submit(function, *arguments, pure=False, **options)
+            with warnings.catch_warnings():  # a tree's rows are new at every step, so cannot be sent ahead
+                warnings.filterwarnings("ignore", "Sending large graph")
+                return self._client.submit(function, *arguments, pure=False, **options)
         done: Future = futures.Future()
         done.set_result(_with_values(function, *arguments))
         return done
@@ -198,6 +201,11 @@ class Pool:
                 return
             future = self.next_finished()
             yield place_of.pop(future), future.result()
+
+    def in_order(self, function: Callable[..., T], each: Iterable[Any], *shared: Any) -> list[T]:
+        """The values of `computed`, so that a sum over them does not depend on which came first."""
+        values = dict(self.computed(function, each, *shared))
+        return [values[place] for place in range(len(values))]
 
     def everywhere(self, function: Callable[..., T], *arguments: Any) -> list[T]:
         """Call a quick function once in each worker's process."""

@@ -13,9 +13,9 @@ from treepairs.corpus.overrides import FieldsArgument, read_overrides
 from treepairs.errors import InputError
 from treepairs.kernels.interface import Matrix
 from treepairs.metric.distance import Block, Distance
-from treepairs.model.lexicons import empty_in_column, fitted_to_column, warn_of_empty
+from treepairs.model.lexicons import empty_in_column, for_column, warn_of_empty
 from treepairs.model.store import Model
-from treepairs.model.suitability import require_a_field, warn_of_new_fields, warn_of_unlearned_texts
+from treepairs.model.suitability import require_a_field, warn_of_new_fields, with_unlearned_texts
 from treepairs.runtime.progress import log
 from treepairs.runtime.storage import Url
 from treepairs.schema.fields import Field, with_bag_distance
@@ -71,8 +71,8 @@ def schema_for(column: Column, fields: FieldsArgument, bag: str | None, model: U
     for warning in absent_fields(inferred):
         log.warning("%s", warning)
     schema = inferred.schema if model is None else _schema_of(Model.open(model), inferred, column)
-    warn_of_unlearned_texts(schema, model is not None)
-    return fitted_to_column(with_bag_distance(schema, bag), column)
+    schema = with_unlearned_texts(schema, model is not None)
+    return for_column(with_bag_distance(schema, bag), column)
 
 
 def _schema_of(learned: Model, inferred: Inferred, column: Column) -> Field:

@@ -11,7 +11,7 @@ from treepairs.corpus.store import Corpus
 from treepairs.errors import InputError, require_choice
 from treepairs.model import lexicons
 from treepairs.model.store import Model
-from treepairs.model.suitability import require_a_field, warn_of_new_fields, warn_of_unlearned_texts
+from treepairs.model.suitability import require_a_field, warn_of_new_fields, with_unlearned_texts
 from treepairs.runtime.manifests import require_own_folder
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log
@@ -77,9 +77,7 @@ def pairs(
         generation = Generation(root, published.generation + 1 if published else 1, request)
         if not (rebuild or dry_run):
             generation.refuse_if_changed(published)
-        warn_of_unlearned_texts(schema, learned is not None)
-        schema = lexicons.attached(schema, generation.folder, lexicons.index_of(generation.folder))
-        schema = lexicons.fitted_to_corpus(schema, columns.corpus.records, None, pool)
+        schema = lexicons.for_corpus(schema, generation.folder, columns.corpus.records, None, pool)
         work = plan_work(rows, columns, schema, pool, tile, request.knn)
         if pool.gpu:
             log.info("Checking the GPU's kernels against the CPU's.")
@@ -100,7 +98,7 @@ def _schema(rows: Side, columns: Side, model: Model | None) -> Field:
         if model and not side.corpus.summary.values:
             require_a_field(schema, side.corpus.summary.fields, model.root)
         schema = ignoring(schema, side.corpus.role_paths.values())
-    return schema
+    return with_unlearned_texts(schema, model is not None)
 
 
 def check_options(

@@ -1,0 +1,105 @@
+"""kNN error on the six sets of documents, by method.
+
+Vocabulary, trees and k, from 1 to 19, all come from the training part. k is chosen on a fifth of it, under a
+distance fitted to the rest; then the distance is fitted to all of it. STW holds out a fifth itself.
+"""
+
+import argparse
+import json
+import logging
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from harness import accuracies, mean_and_error, print_header, print_row
+from supervised_wmd import supervised_wmd
+from text_sets import SETS, SETTINGS, Split, fields_of, labels_of, splits_of
+
+import treepairs
+from treepairs.corpus.store import Corpus
+from treepairs.learning.labels import training_rows
+from treepairs.runtime.pool import Pool
+
+MOST_NEIGHBOURS = 19
+SLOW = ("wmd", "sinkhorn", "s-wmd")  # first split only, sampled queries, and k chosen on half as many
+SMALLEST = ("twitter", "bbcsport")
+
+Distances = Callable[[list[dict]], np.ndarray]  # from queries to the records that it was fitted to
+
+
+def fitted(method: str, vectors: str | None, records: list[dict], folder: Path) -> Distances:
+    if method == "s-wmd":
+        return supervised_wmd(records, fields_of("wmd", vectors))
+    if method not in ("default", "stw"):
+        return partial(treepairs.pairwise, others=records, fields=fields_of(method, vectors))
+    (source := folder / "records.jsonl").write_text("\n".join(map(json.dumps, records)))
+    treepairs.ingest(source, folder / "corpus", fields=fields_of(method, vectors), rebuild=True)
+    treepairs.learn(folder / "corpus", folder / "model", workers=1, device="cpu", rebuild=True)
+    return partial(treepairs.pairwise, others=records, model=folder / "model")
+
+
+def errors_by_k(matrix: np.ndarray, queries: list[dict], known: list[dict]) -> np.ndarray:
+    return 100 * (1 - accuracies(matrix, labels_of(queries), labels_of(known), MOST_NEIGHBOURS))
+
+
+def held_out_by_stw(corpus: Path) -> np.ndarray:
+    with Pool(1) as pool:
+        labelled = training_rows(Corpus.open(corpus).records, pool, use_labels=True)
+    return np.isin(labelled.rows, labelled.dealt(len(labelled.rows), seed=0)[0][::5])
+
+
+def error(method: str, vectors: str | None, split: Split, queries: int | None) -> float:
+    train, test = np.array(split.train), split.test[:queries]
+    with tempfile.TemporaryDirectory() as folder:
+        if method == "stw":
+            distances, held = (
+                fitted(method, vectors, split.train, Path(folder)),
+                held_out_by_stw(Path(folder, "corpus")),
+            )
+            asked, rest = list(train[held]), list(train[~held])
+            matrix = distances(asked)[:, ~held]
+        else:
+            asked, rest = (
+                split.train[: len(train) // 5][: queries and queries // 2],
+                split.train[len(train) // 5 :],
+            )
+            matrix = fitted(method, vectors, rest, Path(folder))(asked)
+            distances = fitted(method, vectors, split.train, Path(folder))
+        return errors_by_k(distances(test), test, split.train)[errors_by_k(matrix, asked, rest).argmin()]
+
+
+def cell(method: str, vectors: str | None, name: str, queries: int) -> tuple[float, str]:
+    """The standard error is over the splits; for a single split it is the binomial one."""
+    if method == "s-wmd" and name not in SMALLEST:
+        return np.nan, ""
+    splits, sampled = (splits_of(name)[:1], queries) if method in SLOW else (splits_of(name), None)
+    errors = np.array([error(method, vectors, split, sampled) for split in splits])
+    print(f"{method} on {name}: {errors.round(2)}", file=sys.stderr, flush=True)
+    if len(errors) > 1:
+        return errors.mean(), mean_and_error(errors)
+    return errors[
+        0
+    ], f"{errors[0]:.1f} ± {np.sqrt(errors[0] * (100 - errors[0]) / len(splits[0].test[:sampled])):.1f}"
+
+
+def main(methods: list[str], sets: list[str], vectors: str | None, queries: int) -> None:
+    logging.getLogger("treepairs").setLevel(logging.ERROR)
+    print_header("kNN error, %", *sets, "mean")
+    for method in methods:
+        means, cells = zip(*(cell(method, vectors, name, queries) for name in sets), strict=True)
+        print_row(method, *cells, "" if np.isnan(means).any() else f"{np.mean(means):.1f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--methods", nargs="+", choices=[*SETTINGS, "s-wmd"], default=list(SETTINGS)[:3])
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
+    parser.add_argument("--vectors", help="word vectors, for the methods that need them")
+    parser.add_argument("--queries", type=int, default=200, help=f"test records for {', '.join(SLOW)}")
+    try:
+        main(**vars(parser.parse_args()))
+    except treepairs.InputError as refusal:
+        sys.exit(str(refusal))

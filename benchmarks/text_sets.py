@@ -1,0 +1,54 @@
+"""The six public sets of documents, their splits, and the settings of each method."""
+
+import gzip
+import json
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from harness import SHARED
+
+SETS = ("twitter", "amazon", "classic", "bbcsport", "ohsumed", "reuters")
+SPLITS = 3
+
+_STOPPED = {"stop_words": "english"}
+SETTINGS = {
+    "default": {},
+    "tfidf": {"distance": "tfidf"},
+    "tfidf-stopped": {"distance": "tfidf", **_STOPPED},
+    **{name: {"distance": name, **_STOPPED} for name in ("stw", "quadtree", "flowtree", "wmd", "sinkhorn")},
+    **{f"tsw-{trees}": {"distance": "tsw", "trees": trees, **_STOPPED} for trees in (1, 5, 10)},
+}
+
+
+class Split(NamedTuple):
+    """Both parts are shuffled."""
+
+    train: list[dict]
+    test: list[dict]
+
+
+def fields_of(method: str, vectors: str | None) -> dict:
+    settings = SETTINGS[method]
+    if settings.get("distance", "tfidf") not in ("tfidf", "stw"):
+        settings = settings | {"vectors": vectors}
+    return {"text": {"kind": "text", **settings}}
+
+
+@cache
+def splits_of(name: str) -> list[Split]:
+    """The set's own, or else three of 70 to 30. Labels are numbered."""
+    with gzip.open(SHARED / f"data/text/{name}.jsonl.gz") as lines:
+        given = [json.loads(line) for line in lines]
+    labels = np.unique([record["label"] for record in given], return_inverse=True)[1].tolist()
+    records = [{"text": record["text"], "label": label} for record, label in zip(given, labels, strict=True)]
+    orders = [np.random.default_rng(seed).permutation(len(records)) for seed in range(SPLITS)]
+    if "split" in given[0]:
+        parts = ([records[row] for row in orders[0] if given[row]["split"] == part] for part in Split._fields)
+        return [Split(*parts)]
+    cuts = (np.split(order, [round(0.7 * len(records))]) for order in orders)
+    return [Split(*([records[row] for row in part] for part in cut)) for cut in cuts]
+
+
+def labels_of(records: list[dict]) -> np.ndarray:
+    return np.array([record["label"] for record in records])

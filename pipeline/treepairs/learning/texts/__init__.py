@@ -1,0 +1,1 @@
+"""From labels to a text field's tree."""

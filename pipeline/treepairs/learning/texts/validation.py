@@ -1,0 +1,64 @@
+"""Cross-validation of the default tree: how many steps, and how long its inner edges.
+
+Each fold trains on all the records but its own, and is scored under the distance between whole records.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from treepairs.learning.course import Course
+from treepairs.learning.journal import Journal
+from treepairs.learning.scoring import FOLDS, Lists, Score, held_out, matrix_of, score
+from treepairs.learning.texts.descent import TreeDescent, here
+from treepairs.learning.texts.documents import Part, lexicon_of
+from treepairs.learning.texts.shallow import softened
+from treepairs.learning.validation import STILL_FALLING, sample_rows
+from treepairs.runtime.progress import progress
+from treepairs.schema.fields import Field, with_lexicons
+
+STEPS = (25, 50, 100, 200, 400)
+INNER = (0.1, 0.3, 1.0)
+
+
+class Verdict(NamedTuple):
+    steps: int
+    inner: float
+    before: Score
+    after: Score
+
+
+def verdict(descent: TreeDescent, course: Course, journal: Journal, name: str) -> Verdict:
+    rows = journal.pool.call(sample_rows, course)
+    tasks = {f"{name} fold {fold}": fold for fold in range(FOLDS)}
+    with progress(f"choosing the {name}", FOLDS, "{:.3g} fits".format) as advance:
+        folds = journal.each(_fit, tasks, advance, descent, course, rows)
+    before, *scores = (Score.joined(each) for each in zip(*folds, strict=True))
+    best = int(np.argmin([each.loss for each in scores]))
+    return Verdict(STEPS[best // len(INNER)], INNER[best % len(INNER)], before, scores[best])
+
+
+def _fit(fold: int, descent: TreeDescent, course: Course, rows: int) -> list[Lists]:
+    """The score at the start, and then for each number of steps and each length.
+
+    It stops once the held-out loss no longer falls, and repeats its last scores from there on.
+    """
+    descent, field = replace(descent, part=Part(FOLDS, fold, rows).others()), descent.field
+    optimiser, start = descent.optimiser(), course.copy.schema
+
+    def scored(schema: Field) -> Lists:
+        sample = course.copy.prepared(0, schema).first(rows)
+        held = held_out(sample, fold)
+        return score(matrix_of(schema, sample.where(held), sample.where(~held), course.device), sample, held)
+
+    scores = [scored(start)]
+    for steps in STEPS:
+        while optimiser.steps < steps:
+            descent.step(optimiser, here)
+        lexicons = (softened(lexicon_of(field), optimiser.theta, inner) for inner in INNER)
+        least = min(sum(losses) for losses, _ in scores)
+        scores += (latest := [scored(with_lexicons(start, {field.path: each})) for each in lexicons])
+        if min(sum(losses) for losses, _ in latest) >= STILL_FALLING * least:
+            break
+    return (scores + latest * len(STEPS))[: 1 + len(STEPS) * len(INNER)]
