@@ -100,6 +100,23 @@ def time_gradients(folder: Path, records: int) -> None:
     print()
 
 
+def check_texts(folder: Path, gpus: Client | None, cores: Client, records: int) -> None:
+    """Words follow Zipf's law, and each of four classes has its own order of them."""
+    random, source, corpus = np.random.default_rng(0), folder / "texts.jsonl", folder / "texts"
+    with source.open("w") as lines:
+        for row in range(records):
+            words = (random.zipf(1.1, 80) * np.where(random.random(80) < 0.5, 1, 2 + row % 4)) % 30_000
+            print(json.dumps({"label": row % 4, "text": " ".join(f"w{word}" for word in words)}), file=lines)
+    treepairs.ingest(source, corpus, client=cores)
+    treepairs.learn(corpus, model := folder / "tree", steps=10, client=gpus, device="cuda")
+    print_header("texts", "GPU pairs/s", "CPU pairs/s")
+    for name, options in (("TF-IDF", {}), ("a tree learned on the GPU", {"model": model})):
+        runs = [run(corpus, *where, knn=KNN, **options) for where in ((gpus, "cuda"), (cores, "cpu"))]
+        np.testing.assert_array_equal(*(treepairs.load(each["result"]).to_knn() for each in runs))
+        print_row(name, *(described(each) for each in runs))
+    print()
+
+
 def steady(
     workload: Workload, bag: str, most: int, seconds: float, client: Client | None, device: str
 ) -> dict:
@@ -109,7 +126,7 @@ def steady(
         summary = run(workload.corpus(records), client, device, bag=bag, knn=KNN)
         took, records = summary["pairs"] / summary["pairs_per_second"], summary["rows"]
         if took >= seconds or records >= most:
-            return summary | {"took": took}
+            return summary
         records = min(most, records * min(math.sqrt(1.3 * seconds / took), 8))
 
 
@@ -132,7 +149,8 @@ def plain_pytorch(workload: Workload, bag: str, gpus: Client | None, count: int)
 
 
 def described(summary: dict) -> str:
-    return f"{summary['pairs_per_second']:,.0f} ({summary['rows']:,} records, {summary['took']:.1f} s)"
+    rate = summary["pairs_per_second"]
+    return f"{rate:,.0f} ({summary['rows']:,} records, {summary['pairs'] / rate:.1f} s)"
 
 
 def main(seconds: float, step: int) -> bool:
@@ -148,6 +166,7 @@ def main(seconds: float, step: int) -> bool:
         check_learning(Path(folder), gpus, cores, steps=max(round(seconds), 1), batch=min(max(step, 16), 96))
         print()
         time_gradients(Path(folder), 2 * step)
+        check_texts(Path(folder), gpus, cores, 50 * step if DEVICE.type == "cuda" else 4 * step)
         print_header(
             "workload", "bag", "GPU pairs/s", "target", "CPU pairs/s", "PyTorch pairs/s", "over PyTorch"
         )

@@ -5,7 +5,6 @@ distance fitted to the rest; then the distance is fitted to all of it. STW holds
 """
 
 import argparse
-import json
 import logging
 import sys
 import tempfile
@@ -16,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from harness import accuracies, mean_and_error, print_header, print_row
 from supervised_wmd import supervised_wmd
-from text_sets import SETS, SETTINGS, Split, fields_of, labels_of, splits_of
+from text_sets import SETS, SETTINGS, Split, fields_of, labels_of, learned, splits_of
 
 import treepairs
 from treepairs.corpus.store import Corpus
@@ -35,10 +34,9 @@ def fitted(method: str, vectors: str | None, records: list[dict], folder: Path) 
         return supervised_wmd(records, fields_of("wmd", vectors))
     if method not in ("default", "stw"):
         return partial(treepairs.pairwise, others=records, fields=fields_of(method, vectors))
-    (source := folder / "records.jsonl").write_text("\n".join(map(json.dumps, records)))
-    treepairs.ingest(source, folder / "corpus", fields=fields_of(method, vectors), rebuild=True)
-    treepairs.learn(folder / "corpus", folder / "model", workers=1, device="cpu", rebuild=True)
-    return partial(treepairs.pairwise, others=records, model=folder / "model")
+    return partial(
+        treepairs.pairwise, others=records, model=learned(records, fields_of(method, vectors), folder)
+    )
 
 
 def errors_by_k(matrix: np.ndarray, queries: list[dict], known: list[dict]) -> np.ndarray:

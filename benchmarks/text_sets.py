@@ -3,10 +3,13 @@
 import gzip
 import json
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from harness import SHARED
+
+import treepairs
 
 SETS = ("twitter", "amazon", "classic", "bbcsport", "ohsumed", "reuters")
 SPLITS = 3
@@ -52,3 +55,11 @@ def splits_of(name: str) -> list[Split]:
 
 def labels_of(records: list[dict]) -> np.ndarray:
     return np.array([record["label"] for record in records])
+
+
+def learned(records: list[dict], fields: dict, folder: Path, **options: object) -> Path:
+    """A model, on one core. The corpus stays beside it."""
+    (source := folder / "records.jsonl").write_text("\n".join(map(json.dumps, records)))
+    treepairs.ingest(source, folder / "corpus", fields=fields, rebuild=True)
+    treepairs.learn(folder / "corpus", folder / "model", workers=1, device="cpu", rebuild=True, **options)
+    return folder / "model"

@@ -8,6 +8,7 @@ from tests.support import assert_close, planted, settings_of
 from treepairs import InputError, inspect, learn, pairs, pairwise
 from treepairs.metric import reference
 from treepairs.model.store import Model
+from treepairs.schema.fields import text_fields
 
 RECORDS = planted(30)
 
@@ -26,7 +27,8 @@ def test_every_kind_of_field_comes_back(corpus_of, result_of, tmp_path, seed):
     matrix, schema = result_of(corpus, model=model).to_numpy(), Model.open(model).schema
     assert_close(matrix, [[reference.distance(schema, x, y) for y in records] for x in records])
     np.testing.assert_array_equal(pairwise(records, model=model), matrix)
-    np.testing.assert_array_equal(pairwise(records, fields=model / "fields.yaml"), matrix)
+    if not text_fields(schema):  # whose trees are not in the fields file
+        np.testing.assert_array_equal(pairwise(records, fields=model / "fields.yaml"), matrix)
 
 
 def test_other_records_keep_the_model_s_scales(model, corpus_of, result_of, caplog):

@@ -25,6 +25,12 @@ def kinds(values, key="a"):
         ([f"{i / 100:.2f}" for i in range(5000)], {"a": "number"}),
         ([str(i / 100) for i in range(5000)], {"a": "number"}),
         (["ann", "bob", "cy"], {"a": "string"}),
+        ([f"the order {i} came late and was broken" for i in range(3)], {"a": "text"}),
+        ([f"the order {i} came late and was broken" for i in range(3)] * 3, {"a": "category"}),
+        ([f"the order {i} came late and was broken" for i in range(30)] * 3, {"a": "text"}),
+        ([f"今日は天気がいいので公園へ散歩に行きました{i}" for i in range(3)], {"a": "text"}),
+        ([f"{i} Main Street, Springfield, IL 62701" for i in range(3)], {"a": "string"}),
+        ([f"api/v1/users/all/by/name/and/date/{i}.json" for i in range(3)], {"a": "string"}),
         (["2024-01-01", "2024-01-02T10:00:00Z"], {"a": "time"}),
         ([[1, 2], [3, 4]], {"a": "vector"}),
         ([[1, 2], [3]], {"a": "bag", "a[]": "number"}),
@@ -89,3 +95,23 @@ def test_the_most_specific_entry_wins():
 def test_bad_fields(fields, message):
     with pytest.raises(InputError, match=message):
         schema_of([{"price": price, "tags": ["a"]} for price in (1, 2, 4)], fields)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"distance": "wmd"}, "needs vectors"),
+        ({"distance": "embedding"}, "needs vectors"),
+        ({"vectors": "words.txt"}, "vectors, which go with distance: quadtree or"),
+        ({"trees": 3}, "go with distance: tsw"),
+        ({"distance": "flowtre"}, 'Did you mean "flowtree"'),
+        ({"stop_words": "french"}, "english, or a list of words"),
+        ({"missing": 1}, 'is a text, which has no "missing"'),
+    ],
+)
+def test_text_settings_that_do_not_go_together(settings, cause):
+    with pytest.raises(InputError, match=cause):
+        pairwise(
+            [{"a": "one two three four five six"}, {"a": "six five four three two none"}],
+            fields={"a": settings},
+        )

@@ -26,3 +26,11 @@ def test_a_stored_corpus_and_its_results_open(stored, tmp_path):
     assert pairs(folder / "corpus", folder / "matrix")["pairs_computed"] == 0
     pairs(folder / "corpus", folder / "again")
     assert_close(load(folder / "again").to_numpy(), expected)
+
+
+@pytest.mark.parametrize("stored", VERSIONS, ids=lambda path: path.name)
+def test_a_stored_model_of_texts_opens(stored, tmp_path):
+    folder = shutil.copytree(stored / "texts", tmp_path / "stored")
+    records = json.loads((folder / "records.json").read_text())
+    assert_close(pairwise(records, model=folder / "model"), load(folder / "learned").to_numpy())
+    assert pairs(folder / "corpus", folder / "learned", model=folder / "model")["pairs_computed"] == 0

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.support import assert_close, assert_holds, cluster_of, interrupt, needs_triton, orders
+from tests.support import assert_close, assert_holds, cluster_of, documents, interrupt, needs_triton, orders
 from treepairs import InputError, load, pairs, pairwise
 from treepairs.errors import DeviceError
 from treepairs.metric.distance import Distance
@@ -38,6 +38,13 @@ def test_on_a_cluster_whose_workers_declare_gpus(corpus, tmp_path, gpu_client, m
     assert_holds(load(tmp_path / "result"), pairwise(RECORDS), output)
     checked = gpu_client.run(lambda: len(tiles._checked)).values()
     assert sum(map(bool, checked)) == summary["workers"]
+
+
+@pytest.mark.parametrize("output", OUTPUTS, ids=str)
+def test_texts_on_a_cluster_whose_workers_declare_gpus(corpus_of, result_of, gpu_client, output):
+    records, fields = documents(34, length=3), {"text": {"kind": "text"}}
+    result = result_of(corpus_of(records, fields=fields), client=gpu_client, device="cuda", **output)
+    assert_holds(result, pairwise(records, fields=fields), output)
 
 
 def test_a_cluster_without_gpus(corpus, tmp_path, client):

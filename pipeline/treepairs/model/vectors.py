@@ -1,6 +1,7 @@
 """The vectors of some words, from a word2vec or GloVe file, an .npz, or a sentence-transformers model."""
 
 import io
+import re
 import zipfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,19 +13,26 @@ import numpy as np
 from treepairs.columns.column import Index
 from treepairs.errors import InputError
 from treepairs.runtime.storage import Place
+from treepairs.runtime.units import plural
 from treepairs.text.placing import Vectors
 from treepairs.text.sentences import unit_vectors
 from treepairs.text.words import folded
 
 Entries = Iterator[tuple[str, Callable[[], Any]]]  # a vector is parsed only if its word is wanted
 
+_NUMBER = re.compile(r" *-?\d")
+
 
 def vectors_of(words: list[str], source: str) -> tuple[Index, Vectors]:
     """Which of the words have a vector, and those. One that is not listed takes the first in another case."""
     read = _READERS.get(source.removesuffix(".gz").removesuffix(".bz2").rpartition(".")[2].lower())
-    if read is None:
-        return np.arange(len(words)), unit_vectors(source, words)
     place, wanted = Place.at(source), set(words)
+    if read is None:
+        if place.fs.isfile(place.path):
+            raise InputError(
+                f"Cannot tell a format from the name {place}. End it in .{', .'.join(_READERS)}."
+            )
+        return np.arange(len(words)), unit_vectors(source, words)
     exact: dict[str, Any] = {}
     recased: dict[str, Any] = {}
     try:
@@ -67,13 +75,13 @@ def _text(file: IO[bytes]) -> Entries:
                 continue
             width = len(parts) - 1
         word, _, rest = line.rstrip().replace("\t", " ").partition(" ")
-        if rest.count(" ") < width:  # GloVe also lists a few phrases, which no word can match
+        if word and (rest.count(" ") < width or _NUMBER.match(rest)):  # GloVe also lists a few phrases
             yield word, partial(_numbers, rest, width, number)
 
 
 def _numbers(text: str, width: int, line: int) -> Vectors:
     if len(parts := text.split()) != width or not width:
-        raise ValueError(f"line {line} has {len(parts)} numbers, where the first has {width}.")
+        raise ValueError(f"line {line} has {plural(len(parts), 'number')}, where the first has {width}.")
     return np.array(parts, np.float32)
 
 

@@ -8,7 +8,17 @@ from typing import Any
 from treepairs.columns.paths import BRANCHES, Mark, Path, is_key, spell
 from treepairs.errors import did_you_mean
 from treepairs.schema import rules
-from treepairs.schema.fields import KINDS, TSW_TREES, VECTOR_DISTANCES, Bag, Field, Ignore, Text, branch_types
+from treepairs.schema.fields import (
+    KINDS,
+    TSW_TREES,
+    VECTOR_DISTANCES,
+    Bag,
+    Field,
+    Ignore,
+    String,
+    Text,
+    branch_types,
+)
 from treepairs.schema.fieldsfile import Overrides, Settings
 from treepairs.schema.statistics import Moments, Sample, Sizes
 from treepairs.schema.summary import Scalars, Summary, merge
@@ -99,7 +109,9 @@ class _Builder:
             return "dict"
         if choice == "category" and settings.keys() & {"center", "scale"} and rules.are_numbers(summary):
             return "number"
-        if choice in ("category", "text") and "distance" in settings:
+        if choice == "text" and settings.get("distance") in String.distances:
+            return "string"
+        if choice == "category" and "distance" in settings:
             return "string"
         return choice if settings else None
 

@@ -29,7 +29,8 @@ from treepairs.text.lexicon import KeptLexicon, Lexicon
 
 Outcome = dict[str, Any]
 
-SAVE_EVERY = 60.0  # seconds, or twenty times as long as saving took
+SAVE_EVERY = 60.0  # seconds
+SAVING_SHARE = 0.05  # of the time, at most
 _ROWS_IN_A_SHARD = 8192
 _HELD_OUT = 5  # one record in so many
 _LEAST_DOCUMENTS = 16
@@ -125,7 +126,7 @@ def _steps(
             advance(1)
             if (began := time.monotonic()) >= due:
                 optimiser.save(place, **notes)
-                due = time.monotonic() + max(SAVE_EVERY, 20 * (time.monotonic() - began))
+                due = time.monotonic() + max(SAVE_EVERY, (time.monotonic() - began) / SAVING_SHARE)
 
 
 _TRAINERS: dict[str, Callable[[Text, Course, Journal], tuple[Lexicon | None, Outcome]]] = {
