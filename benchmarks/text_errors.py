@@ -2,6 +2,7 @@
 
 Vocabulary, trees and k, from 1 to 19, all come from the training part. k is chosen on a fifth of it, under a
 distance fitted to the rest; then the distance is fitted to all of it. STW holds out a fifth itself.
+WMD and Sinkhorn take the k that Flowtree, which is near them and much faster, finds best.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from harness import accuracies, mean_and_error, print_header, print_row
+from nearest_wmd import nearest_wmd
 from supervised_wmd import supervised_wmd
 from text_sets import SETS, SETTINGS, Split, fields_of, labels_of, learned, splits_of
 
@@ -23,7 +25,8 @@ from treepairs.learning.labels import training_rows
 from treepairs.runtime.pool import Pool
 
 MOST_NEIGHBOURS = 19
-SLOW = ("wmd", "sinkhorn", "s-wmd")  # first split only, sampled queries, and k chosen on half as many
+QUERIES = {"wmd": 500, "s-wmd": 500, "sinkhorn": 100}  # a sample, of the first split only
+VALIDATION_QUERIES = 250  # for those
 SMALLEST = ("twitter", "bbcsport")
 
 Distances = Callable[[list[dict]], np.ndarray]  # from queries to the records that it was fitted to
@@ -32,6 +35,8 @@ Distances = Callable[[list[dict]], np.ndarray]  # from queries to the records th
 def fitted(method: str, vectors: str | None, records: list[dict], folder: Path) -> Distances:
     if method == "s-wmd":
         return supervised_wmd(records, fields_of("wmd", vectors))
+    if method == "wmd":
+        return nearest_wmd(records, fields_of(method, vectors), MOST_NEIGHBOURS)
     if method not in ("default", "stw"):
         return partial(treepairs.pairwise, others=records, fields=fields_of(method, vectors))
     return partial(
@@ -49,45 +54,39 @@ def held_out_by_stw(corpus: Path) -> np.ndarray:
     return np.isin(labelled.rows, labelled.dealt(len(labelled.rows), seed=0)[0][::5])
 
 
-def error(method: str, vectors: str | None, split: Split, queries: int | None) -> float:
-    train, test = np.array(split.train), split.test[:queries]
-    with tempfile.TemporaryDirectory() as folder:
-        if method == "stw":
-            distances, held = (
-                fitted(method, vectors, split.train, Path(folder)),
-                held_out_by_stw(Path(folder, "corpus")),
-            )
-            asked, rest = list(train[held]), list(train[~held])
-            matrix = distances(asked)[:, ~held]
-        else:
-            asked, rest = (
-                split.train[: len(train) // 5][: queries and queries // 2],
-                split.train[len(train) // 5 :],
-            )
-            matrix = fitted(method, vectors, rest, Path(folder))(asked)
-            distances = fitted(method, vectors, split.train, Path(folder))
-        return errors_by_k(distances(test), test, split.train)[errors_by_k(matrix, asked, rest).argmin()]
+def error(method: str, vectors: str | None, split: Split, folder: Path) -> float:
+    train, test = np.array(split.train), split.test[: QUERIES.get(method)]
+    if method == "stw":
+        distances, held = fitted(method, vectors, split.train, folder), held_out_by_stw(folder / "corpus")
+        asked, rest = list(train[held]), list(train[~held])
+        matrix = distances(asked)[:, ~held]
+    else:
+        asked, rest = map(list, np.split(train, [len(train) // 5]))
+        asked = asked[:VALIDATION_QUERIES] if method in QUERIES else asked
+        matrix = fitted("flowtree" if method in ("wmd", "sinkhorn") else method, vectors, rest, folder)(asked)
+        distances = fitted(method, vectors, split.train, folder)
+    return errors_by_k(distances(test), test, split.train)[errors_by_k(matrix, asked, rest).argmin()]
 
 
-def cell(method: str, vectors: str | None, name: str, queries: int) -> tuple[float, str]:
+def cell(method: str, vectors: str | None, name: str) -> tuple[float, str]:
     """The standard error is over the splits; for a single split it is the binomial one."""
     if method == "s-wmd" and name not in SMALLEST:
         return np.nan, ""
-    splits, sampled = (splits_of(name)[:1], queries) if method in SLOW else (splits_of(name), None)
-    errors = np.array([error(method, vectors, split, sampled) for split in splits])
+    splits = splits_of(name)[: 1 if method in QUERIES else None]
+    with tempfile.TemporaryDirectory() as folder:
+        errors = np.array([error(method, vectors, split, Path(folder)) for split in splits])
     print(f"{method} on {name}: {errors.round(2)}", file=sys.stderr, flush=True)
     if len(errors) > 1:
         return errors.mean(), mean_and_error(errors)
-    return errors[
-        0
-    ], f"{errors[0]:.1f} ± {np.sqrt(errors[0] * (100 - errors[0]) / len(splits[0].test[:sampled])):.1f}"
+    queries = len(splits[0].test[: QUERIES.get(method)])
+    return errors[0], f"{errors[0]:.1f} ± {np.sqrt(errors[0] * (100 - errors[0]) / queries):.1f}"
 
 
-def main(methods: list[str], sets: list[str], vectors: str | None, queries: int) -> None:
+def main(methods: list[str], sets: list[str], vectors: str | None) -> None:
     logging.getLogger("treepairs").setLevel(logging.ERROR)
     print_header("kNN error, %", *sets, "mean")
     for method in methods:
-        means, cells = zip(*(cell(method, vectors, name, queries) for name in sets), strict=True)
+        means, cells = zip(*(cell(method, vectors, name) for name in sets), strict=True)
         print_row(method, *cells, "" if np.isnan(means).any() else f"{np.mean(means):.1f}")
 
 
@@ -96,7 +95,6 @@ if __name__ == "__main__":
     parser.add_argument("--methods", nargs="+", choices=[*SETTINGS, "s-wmd"], default=list(SETTINGS)[:3])
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     parser.add_argument("--vectors", help="word vectors, for the methods that need them")
-    parser.add_argument("--queries", type=int, default=200, help=f"test records for {', '.join(SLOW)}")
     try:
         main(**vars(parser.parse_args()))
     except treepairs.InputError as refusal:

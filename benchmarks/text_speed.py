@@ -63,7 +63,7 @@ def wmd_seconds(block: Block) -> float:
 
 
 def all_pairs(vectors: str, folder: Path) -> None:
-    """Each tile on or above the diagonal counts for its distinct pairs; scikit-learn's for all its entries."""
+    """Our time is divided by the distinct pairs, and scikit-learn's by all the entries that it gives."""
     records = [record for part in splits_of("reuters")[0] for record in part]
     by_pot = wmd_seconds(prepared(records, "wmd", vectors, folder)[1])
     print_header(

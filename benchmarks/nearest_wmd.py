@@ -1,0 +1,46 @@
+"""The nearest documents under WMD, exactly, while solving only the pairs that a lower bound leaves open."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from treepairs.metric.distance import Distance
+from treepairs.metric.texts import Texts
+from treepairs.tiling.in_memory import column_of, schema_for
+
+_AT_A_TIME = 32
+_ROUNDING = 1e-3
+
+
+def relaxed(query: Texts, texts: Texts) -> np.ndarray:
+    """Each word of one side goes whole to its nearest on the other (Kusner et al. 2015). 0 if one is empty."""
+    masses, vectors, bounds = texts.masses, texts.lexicon.vectors, np.zeros(len(texts.digests))
+    if query.masses.nnz:
+        own, filled = vectors[query.masses.indices], np.diff(masses.indptr) > 0
+        squares = np.square(vectors).sum(1) + np.square(own).sum(1)[:, None] - 2 * own @ vectors.T
+        costs = np.sqrt(np.maximum(squares, 0))
+        bounds[filled] = query.masses.data @ np.minimum.reduceat(
+            costs.take(masses.indices, 1), masses.indptr[:-1][filled], 1
+        )
+        bounds = np.maximum(bounds, masses @ costs.min(0))
+    return bounds - _ROUNDING
+
+
+def nearest_wmd(records: list[dict], fields: dict, count: int) -> Callable[[list[dict]], np.ndarray]:
+    """The function from queries to their distances, of which all but the `count` least may be infinite."""
+    distance = Distance(schema_for(column := column_of(records, "records"), fields, None, None))
+    known = distance.prepare(column)
+    texts, picks = known.values.children[0]
+
+    def row(record: dict) -> np.ndarray:
+        query, found = distance.prepare(column_of([record], "queries")), np.full(len(known), np.inf)
+        bounds = relaxed(query.values.children[0].values, texts)[picks]
+        for some in np.array_split(np.argsort(bounds), len(known) // _AT_A_TIME):
+            if bounds[some[0]] > np.partition(found, count - 1)[count - 1]:
+                break
+            found[np.sort(some)] = distance.kernels.to_numpy(distance.tile(query, known.take(np.sort(some))))[
+                0
+            ]
+        return found
+
+    return lambda queries: np.array([row(query) for query in queries])
