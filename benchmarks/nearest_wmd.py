@@ -13,7 +13,7 @@ _ROUNDING = 1e-3
 
 
 def relaxed(query: Texts, texts: Texts) -> np.ndarray:
-    """Each word of one side goes whole to its nearest on the other (Kusner et al. 2015). 0 if one is empty."""
+    """Each word of one side goes whole to its nearest on the other (Kusner et al. 2015)."""
     masses, vectors, bounds = texts.masses, texts.lexicon.vectors, np.zeros(len(texts.digests))
     if query.masses.nnz:
         own, filled = vectors[query.masses.indices], np.diff(masses.indptr) > 0

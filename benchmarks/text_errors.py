@@ -25,7 +25,7 @@ from treepairs.learning.labels import training_rows
 from treepairs.runtime.pool import Pool
 
 MOST_NEIGHBOURS = 19
-QUERIES = {"wmd": 500, "s-wmd": 500, "sinkhorn": 100}  # a sample, of the first split only
+QUERIES = {"wmd": 300, "s-wmd": 300, "sinkhorn": 100}  # a sample, of the first split only
 VALIDATION_QUERIES = 250  # for those
 SMALLEST = ("twitter", "bbcsport")
 
