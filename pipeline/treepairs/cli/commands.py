@@ -12,7 +12,7 @@ import treepairs
 from treepairs.cli import rendering
 
 app = typer.Typer(
-    help="Exact distances between nested records: ingest them, learn weights, compute pairs.",
+    help="Exact distances between nested records: ingest them, learn from labels, compute pairs.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -20,9 +20,13 @@ def learnable(schema: Field, weighted: bool = False) -> dict[Setting, float]:
 
 
 def floors(schema: Field) -> dict[Setting, float]:
-    """Below a `missing` of 0.5, categories and strings break the triangle inequality."""
-    discrete = {field.path for field in schema.walk() if isinstance(field, Category | String)}
-    return {key: 0.5 * (key[1] == "missing" and key[0] in discrete) for key in learnable(schema)}
+    """A `missing` below half of the largest distance between two values breaks the triangle inequality."""
+    least = {
+        (field.path, "missing"): 1.0 if isinstance(field, String) and field.vectors else 0.5
+        for field in schema.walk()
+        if isinstance(field, Category | String)
+    }
+    return {key: least.get(key, 0.0) for key in learnable(schema)}
 
 
 def with_settings(schema: Field, values: Mapping[Setting, object]) -> Field:
