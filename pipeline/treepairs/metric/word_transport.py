@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache, partial
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from treepairs.columns.column import Index
 from treepairs.columns.scalars import Floats
-from treepairs.kernels.interface import Codes, Matrix
+from treepairs.kernels.interface import Matrix
 
 if TYPE_CHECKING:
     from treepairs.metric.texts import Texts
@@ -21,6 +22,8 @@ MOST_WORDS = 4096  # distinct, in a text whose costs are held as a matrix
 _SINKHORN_TOLERANCE, _SINKHORN_STEPS = 1e-7, 10**7
 
 Solver = Callable[[Floats, Floats, Floats], float]
+
+_flow_layouts: WeakKeyDictionary[Lexicon, Any] = WeakKeyDictionary()
 
 
 class Mover(NamedTuple):
@@ -37,19 +40,11 @@ class Mover(NamedTuple):
 
 
 def _flowtree(rows: Texts, columns: Texts) -> Matrix:
-    from treepairs.kernels.cpu.flowtree import flowtree
+    from treepairs.kernels.cpu.flowtree import flowtree, layout
 
-    return flowtree(rows.masses, columns.masses, *_cells_and_vectors(rows.lexicon))
-
-
-@lru_cache(maxsize=4)
-def _cells_and_vectors(lexicon: Lexicon) -> tuple[Codes, Matrix]:
-    """The lexicon's words are in the order of its tree."""
-    from treepairs.kernels.cpu.tables import padded
-
-    cells = np.cumsum(np.diff(lexicon.tree.lineages(), prepend=-1) != 0, axis=1, dtype=np.int32)
-    width = lexicon.vectors.shape[1]
-    return cells, np.pad(lexicon.vectors, ((0, 0), (0, padded(width) - width)))
+    if (lexicon := rows.lexicon) not in _flow_layouts:
+        _flow_layouts[lexicon] = layout(lexicon.tree.lineages(), lexicon.vectors)
+    return flowtree(rows.masses, columns.masses, _flow_layouts[lexicon])
 
 
 def _pair_by_pair(solve: Solver, rows: Texts, columns: Texts) -> Matrix:

@@ -45,7 +45,7 @@ def write_lexicon(place: Place, lexicon: Lexicon) -> LexiconFile:
     return LexiconFile(place, xxh3_64_hexdigest(data))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def _read(file: LexiconFile) -> Lexicon:
     try:
         if xxh3_64_hexdigest(data := file.place.read()) != file.digest:

@@ -24,8 +24,9 @@ class Census(NamedTuple):
 
     def merged(self, other: "Census") -> "Census":
         table = pa.concat_tables([self.table, other.table])
-        # Adding up only now and then keeps the whole linear in the partitions.
-        return Census(self.texts + other.texts, table if table["word"].num_chunks < 16 else _added(table))
+        # Adding up only once the table has doubled keeps the whole linear in the partitions.
+        has_doubled = len(table) > 2 * max(map(len, table["word"].chunks), default=0)
+        return Census(self.texts + other.texts, _added(table) if has_doubled else table)
 
     def commonest_first(self) -> tuple[pa.Array, Index]:
         table = _added(self.table).sort_by([("texts", "descending"), ("word", "ascending")])

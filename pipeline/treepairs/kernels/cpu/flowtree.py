@@ -1,6 +1,6 @@
 """Flowtree: mass is matched within the smallest cells of a tree first, and priced by the words' vectors."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,17 +11,25 @@ from treepairs.kernels.interface import Matrix
 Side = tuple[Array, Array, Array]  # a CSR array's offsets, words and masses
 
 
-def flowtree(rows: Any, columns: Any, cells: Array, vectors: Array) -> Matrix:
-    """Between the rows of two CSR arrays of masses.
+class Layout(NamedTuple):
+    cells: Array  # [level, word], from the root's level down; ascends with the word
+    vectors: Array  # in whole lanes
 
-    cells[level, word] ascends with the word, and the root's level is the first. Vectors are in whole lanes.
-    """
+
+def layout(lineages: Array, vectors: Array) -> Layout:
+    """The words must be in the order of their tree."""
+    cells = np.cumsum(np.diff(lineages, prepend=-1) != 0, axis=1, dtype=np.int32)
+    return Layout(cells, np.pad(vectors, ((0, 0), (0, -vectors.shape[1] % LANES))))
+
+
+def flowtree(rows: Any, columns: Any, words: Layout) -> Matrix:
+    """Between the rows of two CSR arrays of masses."""
     out = np.empty((rows.shape[0], columns.shape[0]), np.float32)
     sides = [
         (side.indptr.astype(np.int64), side.indices.astype(np.int32), side.data) for side in (rows, columns)
     ]
     left = [np.empty(np.diff(side.indptr).max()) for side in (rows, columns)]
-    _flow(*sides, cells, vectors, *left, np.empty(LANES, np.float32), out)
+    _flow(*sides, *words, *left, np.empty(LANES, np.float32), out)
     return out
 
 
@@ -55,7 +63,8 @@ def _flow(
                         moved = min(own_left[i], other_left[j])
                         own_left[i] -= moved
                         other_left[j] -= moved
-                        total += moved * _euclidean(vectors, own[i], others[j], sums)
+                        if own[i] != others[j]:
+                            total += moved * _euclidean(vectors, own[i], others[j], sums)
             out[row, column] = total
 
 

@@ -33,7 +33,7 @@ SAVE_EVERY = 60.0  # seconds
 SAVING_SHARE = 0.05  # of the time, at most
 _ROWS_IN_A_SHARD = 8192
 _HELD_OUT = 5  # one record in so many
-_LEAST_DOCUMENTS = 16
+_LEAST_DOCUMENTS, _LEAST_SHARE = 16, 0.1
 _SECONDS_A_SHARD = 0.012
 
 
@@ -54,7 +54,7 @@ def _shallow(field: Text, course: Course, journal: Journal) -> tuple[Lexicon | N
     descent = _descent(field, course, Shallow(), min(-(-course.copy.rows // _ROWS_IN_A_SHARD), MOST_SHARDS))
     outcome: Outcome = {"learned": True, "validation": None}
     if not steps:
-        if pool.call(_count_documents, descent) < _LEAST_DOCUMENTS:
+        if not pool.call(_is_worth_a_tree, descent):
             return None, outcome | {"learned": False}
         pool.start_for(FOLDS * validation.STEPS[2] * descent.shards * _SECONDS_A_SHARD)
         steps, inner, before, after = validation.verdict(
@@ -95,8 +95,12 @@ def _descent(field: Text, course: Course, method: TreeMethod, shards: int) -> Tr
     return TreeDescent(course.copy, field, method, ALL, options.shards or shards, options.seed, course.device)
 
 
-def _count_documents(descent: TreeDescent) -> int:
-    return len(documents(descent.copy, descent.field, 0))
+def _is_worth_a_tree(descent: TreeDescent) -> bool:
+    """A text that few records have could not clearly help, and trying costs as much as for any other."""
+    copy = descent.copy
+    return len(documents(copy, descent.field, 0)) >= max(
+        _LEAST_DOCUMENTS, _LEAST_SHARE * copy.rows / copy.chunks
+    )
 
 
 def _account(descent: TreeDescent, steps: int) -> Outcome:
