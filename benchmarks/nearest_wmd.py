@@ -1,7 +1,5 @@
 """The nearest documents under WMD, exactly, while solving only the pairs that a lower bound leaves open."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from treepairs.metric.distance import Distance
@@ -26,9 +24,10 @@ def relaxed(query: Texts, texts: Texts) -> np.ndarray:
     return bounds - _ROUNDING
 
 
-def nearest_wmd(records: list[dict], fields: dict, count: int) -> Callable[[list[dict]], np.ndarray]:
-    """The function from queries to their distances, of which all but the `count` least may be infinite."""
-    distance = Distance(schema_for(column := column_of(records, "records"), fields, None, None))
+def nearest_wmd(records: list[dict], fields: dict, count: int, queries: list[dict]) -> np.ndarray:
+    """The queries' distances to the records, of which all but the `count` least may be infinite."""
+    column = column_of(records, "records")
+    distance = Distance(schema_for(column, fields, None, None, column_of(queries, "queries")))
     known = distance.prepare(column)
     texts, picks = known.values.children[0]
 
@@ -43,4 +42,4 @@ def nearest_wmd(records: list[dict], fields: dict, count: int) -> Callable[[list
             ]
         return found
 
-    return lambda queries: np.array([row(query) for query in queries])
+    return np.array([row(query) for query in queries])

@@ -36,7 +36,7 @@ def fitted(method: str, vectors: str | None, records: list[dict], folder: Path) 
     if method == "s-wmd":
         return supervised_wmd(records, fields_of("wmd", vectors))
     if method == "wmd":
-        return nearest_wmd(records, fields_of(method, vectors), MOST_NEIGHBOURS)
+        return partial(nearest_wmd, records, fields_of(method, vectors), MOST_NEIGHBOURS)
     if method not in ("default", "stw"):
         return partial(treepairs.pairwise, others=records, fields=fields_of(method, vectors))
     return partial(

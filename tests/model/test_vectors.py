@@ -1,5 +1,6 @@
 import gzip
 import io
+import lzma
 
 import numpy as np
 import pytest
@@ -29,6 +30,7 @@ FILES = {
     "tabs.txt": GLOVE.replace(" ", "\t").encode(),
     "word2vec.vec": f"5 2\n{GLOVE}".encode(),
     "glove.txt.gz": gzip.compress(GLOVE.encode()),
+    "glove.txt.xz": lzma.compress(GLOVE.encode()),
     "word2vec.bin": binary(b"\n"),
     "packed.bin.gz": gzip.compress(binary(b"")),
     "arrays.npz": npz(words=[word for word, _ in ENTRIES], vectors=[vector for _, vector in ENTRIES]),
@@ -38,8 +40,8 @@ FILES = {
 @pytest.mark.parametrize("name", FILES)
 def test_every_format_gives_the_same(tmp_path, name):
     (tmp_path / name).write_bytes(FILES[name])
-    known, vectors = vectors_of(["café", "wine", "tea", "paris"], str(tmp_path / name))
-    assert (known.tolist(), vectors.tolist()) == ([0, 2, 3], [[-1, 10], [3, 0.5], [1, 2]])
+    known, vectors = vectors_of(["café", "wine", "tea", "paris", "CAFÉ"], str(tmp_path / name))
+    assert (known.tolist(), vectors.tolist()) == ([0, 2, 3, 4], [[-1, 10], [3, 0.5], [1, 2], [-1, 10]])
 
 
 BAD = [
@@ -53,7 +55,10 @@ BAD = [
     ("text.npz", GLOVE.encode(), "Cannot read"),
     ("unnamed.npz", npz(vectors=[[1]]), "words"),
     ("uneven.npz", npz(words=["tea"], vectors=[[1], [2]]), "a row for each"),
-    ("pickled.npz", npz(words=np.array(["tea"], object), vectors=[[1]]), "Object arrays"),
+    ("pickled.npz", npz(words=np.array(["tea"], object), vectors=[[1]]), "of dtype str"),
+    ("broken.txt.gz", gzip.compress(GLOVE.encode())[:10] + b"\xff" * 30, "Cannot read"),
+    ("text.bin", b"1 2\ntea 0.125 -0.75\n", "its numbers are text"),
+    ("fasttext.bin", b"\xba\x16O/\x0c", "of fastText give the .vec"),
     ("vectors.csv", b"tea,1,2\n", "Cannot tell a format"),
 ]
 

@@ -23,6 +23,7 @@ from treepairs.learning.shuffled import Shuffled, forget_chunks, shuffle
 from treepairs.metric.shares import sampled_shares
 from treepairs.model import lexicons
 from treepairs.model.store import LESSONS, ROWS, Lesson, Model, ModelManifest, publish
+from treepairs.model.suitability import with_unlearned_texts
 from treepairs.runtime import parquet, units
 from treepairs.runtime.manifests import require_own_folder
 from treepairs.runtime.pool import Pool
@@ -31,7 +32,7 @@ from treepairs.runtime.storage import Place, Url
 from treepairs.schema.fields import Field, flatten, text_fields, with_bag_distance
 from treepairs.schema.fieldsfile import render
 from treepairs.schema.inference import compares_nothing
-from treepairs.tiling.generations import field_changes, listed, was_and_is
+from treepairs.tiling.generations import field_changes, lexicon_changes, listed, was_and_is
 from treepairs.tiling.planning import Side, plan_work
 
 if TYPE_CHECKING:
@@ -75,7 +76,11 @@ def learn(
     with Pool(workers, scheduler, client, memory_limit, device) as pool:
         side = Side(source, source.infer(pool))
         schema = with_bag_distance(side.inferred.schema, bag)
-        lesson = Lesson(source.fingerprints, flatten(schema), options.given())
+        if options.ignore_labels:
+            schema = with_unlearned_texts(schema, has_model=False)
+        lesson = Lesson(
+            source.fingerprints, flatten(schema), options.given(), lexicons.vector_digests(schema)
+        )
         if old and not rebuild:
             _refuse_if_changed(root, old.lesson, lesson)
             log.info("%s is up to date.", root)
@@ -92,7 +97,8 @@ def _refuse_if_changed(root: Place, old: Lesson, new: Lesson) -> None:
     for name in old.options | new.options:
         if (before := old.options.get(name)) != (after := new.options.get(name)):
             changes.append(f"--{name.replace('_', '-')} {was_and_is(before, after)}")
-    if changes := changes + list(field_changes(old.fields, new.fields)):
+    changes += [*field_changes(old.fields, new.fields), *lexicon_changes(old.vectors, new.vectors)]
+    if changes:
         raise InputError(
             f"{root} holds a model that was learned otherwise:{listed(changes)}\n"
             "Pass --rebuild to learn it anew, or give another --out."
@@ -166,7 +172,7 @@ def _with_vocabulary(
     if not text_fields(schema):
         return schema, {}
     rows = training_rows(records, pool, use_labels=False).rows
-    schema = lexicons.stored(lexicons.for_corpus(schema, scratch, records, rows, pool), scratch, pool)
+    schema = lexicons.stored(lexicons.for_corpus(schema, scratch, pool, records, rows), scratch, pool)
     lexicons.warn_of_empty(empty := lexicons.empty_in_corpus(records, rows, schema, pool))
     return schema, dict(empty)
 

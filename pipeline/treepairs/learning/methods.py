@@ -1,7 +1,6 @@
 """Each method of learning, from the shuffled copy to a schema and an account of it."""
 
 from dataclasses import fields, replace
-from typing import Any
 
 from treepairs.columns.paths import Path, spell
 from treepairs.learning.course import Course
@@ -9,7 +8,7 @@ from treepairs.learning.gaussian_process import GaussianProcess
 from treepairs.learning.journal import Journal
 from treepairs.learning.neighbourhoods import Neighbourhoods
 from treepairs.learning.objective import Objective
-from treepairs.learning.scoring import compared
+from treepairs.learning.scoring import UNLEARNED, Outcome, compared
 from treepairs.learning.search import DRAWS, search
 from treepairs.learning.texts.documents import forget_documents
 from treepairs.learning.texts.training import learned_tree
@@ -21,9 +20,6 @@ from treepairs.schema.settings import learnable
 
 _OBJECTIVES: dict[str, type[Objective]] = {"nca": Neighbourhoods, "triplet": Triplets, "gp": GaussianProcess}
 _STEPS_WITHOUT_LABELS = 10  # nothing can say when to stop, and in the end one field takes all the weight
-
-Outcome = dict[str, Any]
-_UNLEARNED: Outcome = {"learned": False, "validation": None}
 
 
 def learned(course: Course, journal: Journal) -> tuple[Field, Outcome]:
@@ -39,11 +35,11 @@ def learned(course: Course, journal: Journal) -> tuple[Field, Outcome]:
     course, later = _with_trees("tree", replace(course, copy=course.copy.under(schema)), journal)
     schema, texts = course.copy.schema, texts | later
     if outcome is None:
-        outcome = next(iter(texts.values()), _UNLEARNED) | {
+        outcome = next(iter(texts.values()), UNLEARNED) | {
             "method": "nca" if later else text_fields(schema)[0].distance
         }
     accounts = {
-        spell(field.path): {"words": len(field.lexicon.opened()), **texts.get(field.path, _UNLEARNED)}
+        spell(field.path): {"words": len(field.lexicon.opened()), **texts.get(field.path, UNLEARNED)}
         for field in text_fields(schema)
         if field.lexicon is not None
     }

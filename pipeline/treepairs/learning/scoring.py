@@ -18,7 +18,9 @@ from treepairs.schema.fields import Field
 from treepairs.threads import one_thread
 
 Lists = list[list[float]]  # the two of a `Score`, as a journal keeps them
+Outcome = dict[str, Any]  # what was chosen and how it scored, as the manifest keeps it
 
+UNLEARNED: Outcome = {"learned": False, "validation": None}
 NO_SCORE: Lists = [[], []]
 FOLDS = 4
 _NEIGHBOURS = (1, 3, 5, 9, 15)
@@ -54,7 +56,7 @@ class Score:
         return bool(gains.mean() > max(_CLEARLY * gains.std(ddof=1) / np.sqrt(len(gains)), 1e-4))
 
 
-def compared(before: Score, after: Score) -> dict[str, Any]:
+def compared(before: Score, after: Score) -> Outcome:
     scores = {"accuracy_before": before.accuracy, "accuracy": after.accuracy}
     scores |= {"loss_before": before.loss, "loss": after.loss}
     return {"learned": after.beats(before), "validation": {"records": len(after.hits), **scores}}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -17,7 +18,7 @@ from treepairs.runtime.progress import log
 from treepairs.schema.fields import Field, Text, text_fields, with_lexicons
 from treepairs.text.lexicon import NO_WORDS, Lexicon
 from treepairs.text.placing import quadtree, sliced
-from treepairs.text.words import words_in
+from treepairs.text.words import folded
 
 MOST_WORDS = 2_000_000
 
@@ -29,8 +30,10 @@ def fitted(schema: Field, censuses: Censuses) -> Field:
 
 def _lexicon(field: Text, census: Census) -> Lexicon:
     words, texts = census.commonest_first()
-    by_idf = field.distance in ("tree", "tfidf")  # which leaves no mass to a word that every text has
-    kept = ~np.asarray(pc.is_in(words, _stop_words(field))) & ((texts < census.texts) | (not by_idf))
+    kept = ~np.asarray(pc.is_in(words, _stop_words(field)))
+    # IDF leaves no mass to a word that every text has. Where that is every word, counts take its place.
+    if by_idf := field.traits.by_idf and (texts[kept] < census.texts).any():
+        kept &= texts < census.texts
     if len(chosen := np.flatnonzero(kept)) > MOST_WORDS:
         log.warning(
             '"%s" has %s words, and keeps the commonest %s.',
@@ -55,8 +58,8 @@ def _stop_words(field: Text) -> pa.Array:
     listed = field.stop_words or ()
     if listed == "english":
         from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS as listed  # type: ignore[no-redef]
-    given = pa.array(list(listed), TEXT)
-    return pa.concat_arrays([given, words_in(given)[1]])
+    parts = (part for word in listed for part in re.split("['\u2019]", folded(word)))
+    return pa.array([*listed, *parts], TEXT)
 
 
 def _on_quadtree(lexicon: Lexicon, _: Text, random: np.random.Generator) -> Lexicon:

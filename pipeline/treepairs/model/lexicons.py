@@ -35,14 +35,44 @@ def lacking(schema: Field) -> list[Text]:
     return [field for field in text_fields(schema) if field.lexicon is None]
 
 
-def for_column(schema: Field, column: Column) -> Field:
-    return _fitted(schema, vocabulary.of_column(column, schema)) if lacking(schema) else schema
+def for_column(schema: Field, column: Column, queries: Column | None = None) -> Field:
+    if not (fields := lacking(schema)):
+        return schema
+    parts = [vocabulary.of_column(column, schema, fields)]
+    if queries is not None:
+        parts.append(vocabulary.of_column(queries, schema, _open_to_queries(fields)))
+    return _fitted(schema, vocabulary.merged(parts))
 
 
-def for_corpus(schema: Field, folder: Place, records: Records, rows: Index | None, pool: Pool) -> Field:
+def for_corpus(
+    schema: Field,
+    folder: Place,
+    pool: Pool,
+    records: Records,
+    rows: Index | None = None,
+    queries: Records | None = None,
+) -> Field:
     """Those that an earlier run has stored in the folder are kept, so that a run resumes as it began."""
     schema = attached(schema, folder, index_of(folder))
-    return _fitted(schema, vocabulary.of_corpus(records, rows, schema, pool)) if lacking(schema) else schema
+    if not (fields := lacking(schema)):
+        return schema
+    parts = [vocabulary.of_corpus(records, rows, schema, fields, pool)]
+    if queries is not None and (open_fields := _open_to_queries(fields)):
+        parts.append(vocabulary.of_corpus(queries, None, schema, open_fields, pool))
+    return _fitted(schema, vocabulary.merged(parts))
+
+
+def _open_to_queries(fields: list[Text]) -> list[Text]:
+    return [field for field in fields if field.traits.any_words]
+
+
+def vector_digests(schema: Field) -> dict[str, str]:
+    """By path, of the files that lexicons are still to be fitted from."""
+    if not (sources := {spell(field.path): field.vectors for field in lacking(schema) if field.vectors}):
+        return {}
+    from treepairs.model.vectors import digest_of
+
+    return {path: digest_of(source) for path, source in sources.items()}
 
 
 def _fitted(schema: Field, censuses: vocabulary.Censuses) -> Field:
@@ -112,5 +142,5 @@ def _empty_in_part(part: tuple[Records, Index], schema: Field) -> Counter[str]:
 def warn_of_empty(empty: Mapping[str, int]) -> None:
     for path, count in empty.items():
         log.warning(
-            '"%s" has %s with no known word, as far from all others as can be.', path, plural(count, "text")
+            '"%s" has %s with no known word. Such a text counts as missing.', path, plural(count, "text")
         )

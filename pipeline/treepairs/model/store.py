@@ -25,12 +25,13 @@ LESSONS = "lessons"
 ROWS = "rows.parquet"
 
 
-class Lesson(Struct, frozen=True):
+class Lesson(Struct, frozen=True, omit_defaults=True):
     """All that decides a model. Device and workers do not."""
 
     partitions: list[str]
     fields: dict[str, dict[str, Any]]
     options: dict[str, Any]
+    vectors: dict[str, str] = {}  # the digests of files of word vectors, by path
 
 
 class ModelManifest(Manifest, frozen=True, kw_only=True, tag="treepairs-model"):

@@ -29,7 +29,9 @@ def with_unlearned_texts(schema: Field, has_model: bool) -> Field:
                 '"%s" is set otherwise than it was learned, so its words are fitted anew.', spell(field.path)
             )
         elif field.distance == "stw":
-            log.warning('"%s" has distance: stw, which is TF-IDF without a model.', spell(field.path))
+            log.warning(
+                '"%s" has distance: stw, which is TF-IDF until it is learned from labels.', spell(field.path)
+            )
     return with_settings(
         schema, {(field.path, "distance"): "tfidf" for field in unlearned if field.distance == "stw"}
     )

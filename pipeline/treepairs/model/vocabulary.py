@@ -10,7 +10,7 @@ from treepairs.columns.column import Column, Index
 from treepairs.columns.paths import Path
 from treepairs.corpus.records import Records
 from treepairs.runtime.pool import Pool
-from treepairs.schema.fields import Field, text_fields
+from treepairs.schema.fields import Field, Text
 from treepairs.schema.values import values_at
 from treepairs.text.words import counted
 
@@ -41,26 +41,22 @@ def _added(table: pa.Table) -> pa.Table:
     return pa.table({"word": sums["word"], "texts": sums["texts_sum"]}).combine_chunks()
 
 
-def of_column(column: Column, schema: Field) -> Censuses:
-    """For the text fields that have no lexicon yet."""
+def of_column(column: Column, schema: Field, fields: list[Text]) -> Censuses:
     found = {}
-    for field in text_fields(schema):
-        if field.lexicon is None:
-            values = values_at(schema, field.path, column)[1]
-            words, counts = counted(values)
-            table = pa.table({"word": words, "texts": np.bincount(counts.indices, minlength=len(words))})
-            found[field.path] = Census(len(values.filled()), table)
+    for field in fields:
+        values = values_at(schema, field.path, column)[1]
+        words, counts = counted(values)
+        table = pa.table({"word": words, "texts": np.bincount(counts.indices, minlength=len(words))})
+        found[field.path] = Census(len(values.filled()), table)
     return found
 
 
-def of_corpus(records: Records, rows: Index | None, schema: Field, pool: Pool) -> Censuses:
+def of_corpus(
+    records: Records, rows: Index | None, schema: Field, fields: list[Text], pool: Pool
+) -> Censuses:
     """Of all the records, or of these ascending rows."""
-    pool.start_for(seconds_to_read(records))
-    return _merged(pool.map(_of_part, in_parts(records, rows), schema))
-
-
-def seconds_to_read(records: Records) -> float:
-    return sum(partition.size for partition in records.partitions) / _BYTES_PER_SECOND
+    pool.start_for(sum(partition.size for partition in records.partitions) / _BYTES_PER_SECOND)
+    return merged(pool.map(_of_part, in_parts(records, rows), schema, fields))
 
 
 def in_parts(records: Records, rows: Index | None) -> Iterator[tuple[Records, Index]]:
@@ -69,12 +65,14 @@ def in_parts(records: Records, rows: Index | None) -> Iterator[tuple[Records, In
         yield from ((part, own[at : at + _ROWS_PER_STEP]) for at in range(0, len(own), _ROWS_PER_STEP))
 
 
-def _of_part(part: tuple[Records, Index], schema: Field) -> Censuses:
-    return of_column(part[0].read(part[1]), schema)
+def _of_part(part: tuple[Records, Index], schema: Field, fields: list[Text]) -> Censuses:
+    return of_column(part[0].read(part[1]), schema, fields)
 
 
-def _merged(parts: Iterable[Censuses]) -> Censuses:
+def merged(parts: Iterable[Censuses]) -> Censuses:
     whole: Censuses = {}
     for part in parts:
-        whole = {path: whole[path].merged(census) if whole else census for path, census in part.items()}
+        whole |= {
+            path: whole[path].merged(census) if path in whole else census for path, census in part.items()
+        }
     return whole

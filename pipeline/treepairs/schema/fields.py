@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from treepairs.columns.paths import Mark, Path, Step, spell
 from treepairs.errors import require_choice
@@ -14,9 +14,26 @@ if TYPE_CHECKING:
 
 BAG_DISTANCES = ("chamfer", "hausdorff", "wasserstein", "partial")
 STRING_DISTANCES = ("ngram", "edit", "jaro_winkler", "embedding")
-VECTOR_DISTANCES = ("quadtree", "flowtree", "tsw", "wmd", "sinkhorn")
-TEXT_DISTANCES = ("tree", "tfidf", "stw", *VECTOR_DISTANCES)
 TSW_TREES = 10
+
+
+class TextDistance(NamedTuple):
+    by_idf: bool = False
+    by_vectors: bool = False
+    any_words: bool = False  # adding words to its lexicon changes no distance, so queries may bring theirs
+    bulk: int = 1  # for each tree; see `Field.bulk`
+
+
+TEXT_DISTANCES = {
+    "tree": TextDistance(by_idf=True),
+    "tfidf": TextDistance(by_idf=True),
+    "stw": TextDistance(bulk=3),
+    "quadtree": TextDistance(by_vectors=True, bulk=3),
+    "tsw": TextDistance(by_vectors=True, bulk=3),
+    "flowtree": TextDistance(by_vectors=True),
+    "wmd": TextDistance(by_vectors=True, any_words=True),
+    "sinkhorn": TextDistance(by_vectors=True, any_words=True),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +119,7 @@ class String(Field):
 class Text(Field):
     kind = "text"
     settings = ("distance", "vectors", "trees", "stop_words")
-    distances = TEXT_DISTANCES
+    distances = tuple(TEXT_DISTANCES)
 
     distance: str = "tree"
     vectors: str | None = None
@@ -111,8 +128,12 @@ class Text(Field):
     lexicon: KeptLexicon | None = field(default=None, compare=False)  # fitted, or a model's
 
     @property
+    def traits(self) -> TextDistance:
+        return TEXT_DISTANCES[self.distance]
+
+    @property
     def bulk(self) -> int:
-        return {"stw": 3, "quadtree": 3, "tsw": 3 * (self.trees or 1)}.get(self.distance, 1)
+        return self.traits.bulk * (self.trees or 1)
 
 
 @dataclass(frozen=True, kw_only=True)

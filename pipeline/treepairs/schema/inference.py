@@ -10,8 +10,8 @@ from treepairs.errors import did_you_mean
 from treepairs.schema import rules
 from treepairs.schema.fields import (
     KINDS,
+    TEXT_DISTANCES,
     TSW_TREES,
-    VECTOR_DISTANCES,
     Bag,
     Field,
     Ignore,
@@ -182,7 +182,13 @@ class _Builder:
         return {}
 
     def text(self, path: Path, summary: Summary, settings: Settings) -> Settings:
-        self.check_vectors(path, settings, VECTOR_DISTANCES, "a file of word vectors, or the name of a model")
+        if summary.items and rules.are_prose(summary.items.strings.sample):
+            raise self.overrides.error(
+                path,
+                f'holds lists of prose, not of tokens. Give its settings to "{spell((*path, Mark.ITEM))}".',
+            )
+        users = tuple(name for name, traits in TEXT_DISTANCES.items() if traits.by_vectors)
+        self.check_vectors(path, settings, users, "a file of word vectors, or the name of a model")
         if settings.get("distance") == "tsw":
             return {"trees": settings.get("trees", TSW_TREES)}
         if "trees" in settings:

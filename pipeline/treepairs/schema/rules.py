@@ -92,15 +92,15 @@ def _scalar_kind(path: Path, summary: Summary) -> Choice:
     if summary.strings.dates.count == sample.count:
         return Choice("time")
     repeat = sample.distinct <= sample.count / 2
-    if _are_prose(sample) and (not repeat or sample.distinct >= ENOUGH_TO_TELL):
+    if are_prose(sample) and (not repeat or sample.distinct >= ENOUGH_TO_TELL):
         return Choice("text")
     return Choice("category" if repeat else "string")
 
 
-def _are_prose(sample: Sample) -> bool:
+def are_prose(sample: Sample) -> bool:
     """Names, addresses and titles have fewer words, and paths and codes have no spaces."""
     beginnings = pa.array([value.text for value in sample.seen], TEXT)
-    return pc.mean(pc.count_substring_regex(beginnings, _SPACED_WORD)).as_py() >= WORDS_OF_PROSE
+    return (pc.mean(pc.count_substring_regex(beginnings, _SPACED_WORD)).as_py() or 0) >= WORDS_OF_PROSE
 
 
 def _are_numerals(strings: Scalars) -> bool:

@@ -26,7 +26,7 @@ class Request(Struct, frozen=True, omit_defaults=True):
     fields: dict[str, dict[str, Any]]
     knn: int | None
     radius: float | None
-    lexicons: dict[str, str] = {}  # the digests of a model's, by path
+    lexicons: dict[str, str] = {}  # by path, the digest of a model's, or of a file of word vectors
 
     @property
     def is_matrix(self) -> bool:
@@ -123,9 +123,12 @@ def _changes(old: Request, new: Request) -> Iterator[str]:
         if (before := getattr(old, option)) != (after := getattr(new, option)):
             yield f"--{option} {was_and_is(before, after)}"
     yield from field_changes(old.fields, new.fields)
-    for path in old.lexicons | new.lexicons:
-        if old.lexicons.get(path) != new.lexicons.get(path):
-            yield f'field "{path}" has other words or another tree'
+    yield from lexicon_changes(old.lexicons, new.lexicons)
+
+
+def lexicon_changes(old: dict[str, str], new: dict[str, str]) -> list[str]:
+    changed = (path for path in old | new if old.get(path) != new.get(path))
+    return [f'field "{path}" has another tree or other word vectors' for path in changed]
 
 
 def field_changes(old: dict[str, dict[str, Any]], new: dict[str, dict[str, Any]]) -> Iterator[str]:

@@ -45,7 +45,7 @@ def pairwise(
     """
     rows = column_of(records, "records")
     columns = rows if others is None else column_of(others, "others")
-    schema = schema_for(columns, fields, bag, model)
+    schema = schema_for(columns, fields, bag, model, None if others is None else rows)
     if model is not None:
         require_a_field(schema, rows.keys(), model)
     distance = Distance(schema)
@@ -62,7 +62,9 @@ def pairwise(
     return matrix
 
 
-def schema_for(column: Column, fields: FieldsArgument, bag: str | None, model: Url | None) -> Field:
+def schema_for(
+    column: Column, fields: FieldsArgument, bag: str | None, model: Url | None, queries: Column | None = None
+) -> Field:
     if model is not None and fields is not None:
         raise InputError("Give fields or a model, not both. To change a model, edit its fields.yaml.")
     inferred = infer(
@@ -72,7 +74,7 @@ def schema_for(column: Column, fields: FieldsArgument, bag: str | None, model: U
         log.warning("%s", warning)
     schema = inferred.schema if model is None else _schema_of(Model.open(model), inferred, column)
     schema = with_unlearned_texts(schema, model is not None)
-    return for_column(with_bag_distance(schema, bag), column)
+    return for_column(with_bag_distance(schema, bag), column, queries)
 
 
 def _schema_of(learned: Model, inferred: Inferred, column: Column) -> Field:

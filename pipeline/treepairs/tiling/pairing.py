@@ -64,7 +64,7 @@ def pairs(
             fields=flatten(schema),
             knn=None if knn is None else int(knn),
             radius=None if radius is None else float(radius),
-            lexicons=learned.lexicons_in(schema) if learned else {},
+            lexicons=(learned.lexicons_in(schema) if learned else {}) | lexicons.vector_digests(schema),
         )
         if not rebuild and published and published.plan.request == request:
             if not (fault := damage(root, published)):
@@ -77,7 +77,13 @@ def pairs(
         generation = Generation(root, published.generation + 1 if published else 1, request)
         if not (rebuild or dry_run):
             generation.refuse_if_changed(published)
-        schema = lexicons.for_corpus(schema, generation.folder, columns.corpus.records, None, pool)
+        schema = lexicons.for_corpus(
+            schema,
+            generation.folder,
+            pool,
+            columns.corpus.records,
+            queries=own.records if reference else None,
+        )
         work = plan_work(rows, columns, schema, pool, tile, request.knn)
         if pool.gpu:
             log.info("Checking the GPU's kernels against the CPU's.")

@@ -66,6 +66,11 @@ def test_labels_that_the_words_do_not_tell_leave_tfidf(model_of):
     np.testing.assert_array_equal(pairwise(NEW, records, model=model_of(records)), pairwise(NEW, records))
 
 
+def test_without_labels_stw_is_tfidf(model_of):
+    model = model_of(RECORDS, STW, method="gp", ignore_labels=True)
+    np.testing.assert_array_equal(pairwise(NEW, RECORDS, model=model), pairwise(NEW, RECORDS))
+
+
 def test_text_in_a_bag_beside_other_fields(model_of):
     def nested(records):
         random = np.random.default_rng(len(records))
@@ -154,7 +159,7 @@ def test_a_model_keeps_its_word_vectors(model_of, tmp_path):
 def test_a_result_notices_another_tree_and_a_damaged_one_is_refused(model_of, corpus_of, tmp_path):
     corpus, (first, second) = corpus_of(NEW), (model_of(RECORDS, steps=steps) for steps in (1, 2))
     pairs(corpus, tmp_path / "result", model=first)
-    with pytest.raises(InputError, match='field "text" has other words or another tree'):
+    with pytest.raises(InputError, match='field "text" has another tree'):
         pairs(corpus, tmp_path / "result", model=second)
     (file,) = first.rglob("*.npz")
     file.write_bytes(file.read_bytes()[:-1])

@@ -50,7 +50,7 @@ class Part(NamedTuple):
         return self._replace(rest=not self.rest)
 
 
-ALL = Part(1, 0, 0, rest=True)
+ALL = Part(every=1, which=0, among=0).others()
 
 
 def lexicon_of(field: Text) -> Lexicon:

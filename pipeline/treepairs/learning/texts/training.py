@@ -10,7 +10,7 @@ import numpy as np
 from treepairs.columns.paths import spell
 from treepairs.learning.course import Course
 from treepairs.learning.journal import Journal
-from treepairs.learning.scoring import FOLDS, compared
+from treepairs.learning.scoring import FOLDS, UNLEARNED, Outcome, compared
 from treepairs.learning.texts import validation
 from treepairs.learning.texts.adam import SparseAdam
 from treepairs.learning.texts.descent import InOrder, TreeDescent, here
@@ -22,12 +22,10 @@ from treepairs.learning.training import MOST_SHARDS
 from treepairs.model.lexicon_files import LexiconFile, write_lexicon
 from treepairs.model.lexicons import name_of
 from treepairs.runtime.pool import Pool
-from treepairs.runtime.progress import progress
+from treepairs.runtime.progress import log, progress
 from treepairs.runtime.units import quantity
 from treepairs.schema.fields import Text
 from treepairs.text.lexicon import KeptLexicon, Lexicon
-
-Outcome = dict[str, Any]
 
 SAVE_EVERY = 60.0  # seconds
 SAVING_SHARE = 0.05  # of the time, at most
@@ -39,6 +37,8 @@ _SECONDS_A_SHARD = 0.012
 
 def learned_tree(field: Text, course: Course, journal: Journal) -> tuple[KeptLexicon | None, Outcome]:
     """No lexicon, if the field keeps the one it has."""
+    if not len(lexicon_of(field)):
+        return None, UNLEARNED
     place = course.copy.folder / f"learned-{name_of(field)}"
 
     def learn() -> tuple[str | None, Outcome]:
@@ -55,7 +55,8 @@ def _shallow(field: Text, course: Course, journal: Journal) -> tuple[Lexicon | N
     outcome: Outcome = {"learned": True, "validation": None}
     if not steps:
         if not pool.call(_is_worth_a_tree, descent):
-            return None, outcome | {"learned": False}
+            log.info('Too few records have "%s" to learn its tree.', spell(field.path))
+            return None, UNLEARNED
         pool.start_for(FOLDS * validation.STEPS[2] * descent.shards * _SECONDS_A_SHARD)
         steps, inner, before, after = validation.verdict(
             descent, course, journal, f"tree of {spell(field.path)}"

@@ -4,6 +4,7 @@ Each fold trains on all the records but its own, and is scored under the distanc
 """
 
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -52,13 +53,15 @@ def _fit(fold: int, descent: TreeDescent, course: Course, rows: int) -> list[Lis
         held = held_out(sample, fold)
         return score(matrix_of(schema, sample.where(held), sample.where(~held), course.device), sample, held)
 
-    scores = [scored(start)]
+    first, by_steps = scored(start), []
+    least = sum(first[0])
     for steps in STEPS:
         while optimiser.steps < steps:
             descent.step(optimiser, here)
         lexicons = (softened(lexicon_of(field), optimiser.theta, inner) for inner in INNER)
-        least = min(sum(losses) for losses, _ in scores)
-        scores += (latest := [scored(with_lexicons(start, {field.path: each})) for each in lexicons])
-        if min(sum(losses) for losses, _ in latest) >= STILL_FALLING * least:
+        by_steps.append([scored(with_lexicons(start, {field.path: each})) for each in lexicons])
+        before, least = least, min(sum(losses) for losses, _ in by_steps[-1])
+        if least >= STILL_FALLING * before:
             break
-    return (scores + latest * len(STEPS))[: 1 + len(STEPS) * len(INNER)]
+    by_steps += by_steps[-1:] * (len(STEPS) - len(by_steps))
+    return [first, *chain.from_iterable(by_steps)]
