@@ -54,7 +54,7 @@ def flat(rows: ByLeaf, columns: ByLeaf, recode: Codes, terms: Terms) -> tuple[Fl
 def leaf_sums(rows: Leaves, columns: Leaves, recode: Codes, terms: Terms, finish: bool) -> Table:
     out = empty(len(rows), len(columns))
     leaves = flat(rows.derived(by_leaf), columns.derived(by_leaf), recode, terms)
-    _leaf_sums.launch(out.shape, PATCH, view(out), *out.shape, *leaves, finish and terms.norm == 2)
+    _leaf_sums.launch(out.shape, (4, 512), view(out), *out.shape, *leaves, finish and terms.norm == 2)
     return out
 
 

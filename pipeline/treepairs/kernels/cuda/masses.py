@@ -33,7 +33,7 @@ def manhattan(rows: Masses, columns: Masses, unit: float) -> Table:
     own = Side(resident(rows.offsets), recode[edges], resident(rows.amounts), resident(rows.totals))
     for first, part, spread in spread_in_steps(out, counts, len(used)):
         others = resident(columns.totals), first, view(spread)
-        _manhattan.launch(part.shape, (4, 128), view(part), *part.shape, own, *others, float(unit))
+        _manhattan.launch(part.shape, (1, 128), view(part), *part.shape, own, *others, float(unit))
     return out
 
 
@@ -43,7 +43,7 @@ def _on_own_edges(masses: Masses) -> tuple[Index, Counts]:
     return used, Counts(masses.offsets, owners, codes.astype(np.int32), masses.amounts, owners[:0])
 
 
-@kernel()
+@kernel(warps=1)
 def _manhattan(
     out: View,
     height: Count,

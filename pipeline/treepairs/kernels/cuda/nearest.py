@@ -24,7 +24,7 @@ def nearest_items(items: Table, rows: Bags, columns: Bags, worst: bool) -> Table
 def both_ways(rows: Bags, to_columns: Table, columns: Bags, to_rows: Table, worst: bool) -> Table:
     out = empty(len(rows), len(columns))
     sides = listed(rows), view(to_columns), listed(columns), view(to_rows)
-    _both_ways.launch(out.shape, (32, 32), view(out), *out.shape, *sides, worst)
+    _both_ways.launch(out.shape, (32, 128), view(out), *out.shape, *sides, worst)
     return out
 
 
@@ -32,7 +32,9 @@ def nearest(items: Table, bags: Bags, chosen: Table | None = None) -> Table:
     """[u, b] = the distance from column u of the table to the closest item of bag b: item chosen[b, u]."""
     out, traced = empty(items.shape[1], len(bags)).T, chosen is not None
     sources = view(items), listed(bags), view(out if chosen is None else chosen)
-    _nearest_in_bag.launch(out.shape, PATCH, view(out), *out.shape, *sources, traced)
+    _nearest_in_bag.launch(
+        out.shape, PATCH if items.stride(1) == 1 else (256, 8), view(out), *out.shape, *sources, traced
+    )
     return out.T
 
 

@@ -33,7 +33,7 @@ def nearest_leaves(
     items: tuple[Leaves, Leaves, Codes, Terms], rows: Bags, columns: Bags, worst: bool
 ) -> Table:
     out = empty(len(rows), len(columns))
-    _stream.launch(out.shape, (32, 32), view(out), *out.shape, *streamed(items, rows, columns), worst)
+    _stream.launch(out.shape, (4, 512), view(out), *out.shape, *streamed(items, rows, columns), worst)
     return out
 
 
