@@ -12,7 +12,7 @@ from treepairs.metric.distance import Distance
 from treepairs.schema.fields import Field
 
 TOLERANCE = 2e-5  # each device may be 1e-5 x (1 + the distance) from the truth
-_MOST_ROWS, _MOST_COLUMNS = 34, 66  # a little more than one program of a kernel computes
+_MOST_ROWS, _MOST_COLUMNS = 34, 66  # several programs of a kernel, the last ones at the table's edge
 _MOST_ITEMS = 2**16
 WAY_OUT = "Pass --device cpu."
 
