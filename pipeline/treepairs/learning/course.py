@@ -3,7 +3,7 @@
 Sizes follow from a count of operations, never from a clock, so that a seed gives the same model anywhere.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from treepairs.learning.descent import Descent
 from treepairs.learning.objective import Objective
@@ -37,6 +37,10 @@ class Course:
             check_gradient(schema, self.device, chunk.first(_CHECKED_ROWS).block)
             _checked.add(choice)
         return chunk
+
+    def under(self, schema: Field) -> "Course":
+        """The same records, to be prepared anew."""
+        return replace(self, copy=replace(self.copy, run=f"{self.copy.run}+", schema=schema))
 
     def seconds(self, schema: Field, rows: int) -> float:
         """Roughly, on one core, for a tile of so many records."""

@@ -1,6 +1,6 @@
 """Each method of learning, from the shuffled copy to a schema and an account of it."""
 
-from dataclasses import fields, replace
+from dataclasses import fields
 
 from treepairs.columns.paths import Path, spell
 from treepairs.learning.course import Course
@@ -32,12 +32,11 @@ def learned(course: Course, journal: Journal) -> tuple[Field, Outcome]:
     schema, outcome = course.copy.schema, None
     if len(learnable(schema)) > 1 or not text_fields(schema):  # a lone text has nothing to be weighed against
         schema, outcome = (_by_search if course.options.method == "random" else _by_gradient)(course, journal)
-    course, later = _with_trees("tree", replace(course, copy=course.copy.under(schema)), journal)
+    course, later = _with_trees("tree", course.under(schema), journal)
     schema, texts = course.copy.schema, texts | later
     if outcome is None:
-        outcome = next(iter(texts.values()), UNLEARNED) | {
-            "method": "nca" if later else text_fields(schema)[0].distance
-        }
+        method = "nca" if later else text_fields(schema)[0].distance
+        outcome = next(iter(texts.values()), UNLEARNED) | {"method": method}
     accounts = {
         spell(field.path): {"words": len(field.lexicon.opened()), **texts.get(field.path, UNLEARNED)}
         for field in text_fields(schema)
@@ -53,9 +52,8 @@ def _with_trees(distance: str, course: Course, journal: Journal) -> tuple[Course
             journal.pool.at_exit(forget_documents)
             lexicon, outcomes[field.path] = learned_tree(field, course, journal)
             if lexicon is not None:
-                course = replace(
-                    course, copy=course.copy.under(with_lexicons(course.copy.schema, {field.path: lexicon}))
-                )
+                schema = with_lexicons(course.copy.schema, {field.path: lexicon})
+                course = course.under(schema)
     return course, outcomes
 
 

@@ -4,7 +4,7 @@ It takes two passes, so that the corpus is read once however it is sorted: each 
 orders a run of rows by chunk, and each task of the second collects one chunk from those files.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -80,10 +80,6 @@ class Shuffled:
         column, dealt = self.read(number)
         rows, *others = (each.to_numpy() for each in dealt.columns)
         return Batch(Distance(schema).prepare(column, lambda at: f"row {rows[at]}"), *others)
-
-    def under(self, schema: Field) -> "Shuffled":
-        """The same records, to be prepared anew."""
-        return replace(self, run=f"{self.run}+", schema=schema)
 
 
 @lru_cache(maxsize=8)

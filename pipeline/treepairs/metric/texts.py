@@ -44,9 +44,8 @@ class Texts:
         tree = self.lexicon.tree
         empty = csr_array((2 * FULL_MASS - 1.0) * (np.diff(self.masses.indptr) == 0)[:, None])
         both = hstack([empty, self.masses @ tree.embedding * (FULL_MASS / tree.height)], "csr")
-        return Masses(
-            both.indptr.astype(np.int64), both.indices.astype(np.int32), np.rint(both.data).astype(np.int32)
-        )
+        amounts = np.rint(both.data).astype(np.int32)
+        return Masses(both.indptr.astype(np.int64), both.indices.astype(np.int32), amounts)
 
 
 class TextMeasure:
@@ -60,13 +59,11 @@ class TextMeasure:
         self._refuse_misfits(column)
         lexicon = NO_WORDS if self.field.lexicon is None else self.field.lexicon.opened()
         counts = lexicon.counts(column if len(lexicon) else Column(column.size))
-        for slot in np.flatnonzero(np.diff(counts.indptr) > self.mover.most_words) if self.mover else ():
+        offsets = counts.indptr.astype(np.int64)
+        if self.mover and (too_long := np.diff(offsets) > self.mover.most_words).any():
             cause = f"holds over {MOST_WORDS:,} different words, which is too many for {self.field.distance}"
-            raise MisfitError(int(slot), self.field.path, cause)
-        offsets, entries = (
-            counts.indptr.astype(np.int64),
-            counts.indices.astype(np.uint64) << 32 | counts.data.astype(np.uint64),
-        )
+            raise MisfitError(int(too_long.argmax()), self.field.path, cause)
+        entries = counts.indices.astype(np.uint64) << 32 | counts.data.astype(np.uint64)
         examples, numbers = number_sequences(offsets, entries)
         digest = digests.of_sets(offsets, entries)[examples]
         order = np.argsort(digest)
@@ -78,24 +75,21 @@ class TextMeasure:
             try:
                 leaves.refuse_others(self.field, lists.items, "a scalar")
             except MisfitError as misfit:
-                raise MisfitError(
-                    int(lists.owners()[misfit.slot]), misfit.path, "holds a list with more than words in it"
-                ) from None
+                slot = int(lists.owners()[misfit.slot])
+                raise MisfitError(slot, misfit.path, "holds a list with more than words in it") from None
 
     def table(self, rows: Texts, columns: Texts, context: Context) -> Table:
         assert self.field.lexicon is not None
         if mover := self.mover:
             pairs = len(rows.digests) * len(columns.digests)
             return context.kernels.from_cpu("word transport", pairs, lambda: mover.matrix(rows, columns))
-        return context.kernels.manhattan(
-            rows.on_edges, columns.on_edges, rows.lexicon.tree.height / FULL_MASS
-        )
+        unit = rows.lexicon.tree.height / FULL_MASS
+        return context.kernels.manhattan(rows.on_edges, columns.on_edges, unit)
 
     def traced(self, rows: Texts, columns: Texts, tape: Tape) -> Traced:
         """A tree is learned on its own, so no slope goes below this table."""
-        return tape.keep(
-            self.table(rows, columns, tape), len(rows.digests) * len(columns.digests), lambda *_: None
-        )
+        entries = len(rows.digests) * len(columns.digests)
+        return tape.keep(self.table(rows, columns, tape), entries, lambda *_: None)
 
     def nanoseconds(self, values: Texts) -> float:
         texts = len(values.digests)

@@ -62,20 +62,17 @@ class TreeDescent:
     ) -> tuple[list[Index], list[Any]]:
         shards = shards_of(step, self.shards, self.copy.chunks, self.batches_in_a_chunk)
         words = in_order(self._words, shards)
-        return words, in_order(
-            function, [(shard, theta.numpy()[own]) for shard, own in zip(shards, words, strict=True)]
-        )
+        tasks = [(shard, theta.numpy()[own]) for shard, own in zip(shards, words, strict=True)]
+        return words, in_order(function, tasks)
 
     def _batch(self, shard: Shard) -> Documents:
         """The steps on one chunk deal its documents out among them."""
-        whole, (visit, turn) = (
-            documents(self.copy, self.field, shard.chunk),
-            divmod(shard.step, self.batches_in_a_chunk),
-        )
-        order = np.random.default_rng([self.seed, 4, visit, shard.number]).permutation(
-            np.flatnonzero(self.part.has(whole.places))
-        )
-        batch = order[turn :: self.batches_in_a_chunk]
+        whole = documents(self.copy, self.field, shard.chunk)
+        visit, turn = divmod(shard.step, self.batches_in_a_chunk)
+        random = np.random.default_rng([self.seed, 4, visit, shard.number])
+        batch = random.permutation(np.flatnonzero(self.part.has(whole.places)))[
+            turn :: self.batches_in_a_chunk
+        ]
         return whole.take(batch if len(batch) > 1 else batch[:0])
 
     def _words(self, shard: Shard) -> Index:
@@ -102,9 +99,8 @@ class TreeDescent:
 
     def _loss_at(self, shard: Shard, theta: torch.Tensor) -> torch.Tensor:
         batch, random = self._batch(shard), np.random.default_rng([self.seed, 5, shard.step, shard.number])
-        return self.method.loss(
-            theta, batch.on_own_words()[1], torch.tensor(batch.classes, device=theta.device), random
-        )
+        classes = torch.tensor(batch.classes, device=theta.device)
+        return self.method.loss(theta, batch.on_own_words()[1], classes, random)
 
 
 def here(function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:

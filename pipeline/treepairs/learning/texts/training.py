@@ -58,17 +58,14 @@ def _shallow(field: Text, course: Course, journal: Journal) -> tuple[Lexicon | N
             log.info('Too few records have "%s" to learn its tree.', spell(field.path))
             return None, UNLEARNED
         pool.start_for(FOLDS * validation.STEPS[2] * descent.shards * _SECONDS_A_SHARD)
-        steps, inner, before, after = validation.verdict(
-            descent, course, journal, f"tree of {spell(field.path)}"
-        )
+        steps, inner, before, after = validation.verdict(descent, course, journal)
         if not (outcome := compared(before, after))["learned"]:
             return None, outcome
     optimiser = descent.optimiser()
     for _ in _steps(descent, optimiser, steps, pool, {}):
         pass
-    return softened(lexicon_of(field), optimiser.theta, inner), outcome | _account(descent, steps) | {
-        "inner": inner
-    }
+    outcome |= _account(descent, steps) | {"inner": inner}
+    return softened(lexicon_of(field), optimiser.theta, inner), outcome
 
 
 def _published(field: Text, course: Course, journal: Journal) -> tuple[Lexicon | None, Outcome]:
@@ -98,10 +95,8 @@ def _descent(field: Text, course: Course, method: TreeMethod, shards: int) -> Tr
 
 def _is_worth_a_tree(descent: TreeDescent) -> bool:
     """A text that few records have could not clearly help, and trying costs as much as for any other."""
-    copy = descent.copy
-    return len(documents(copy, descent.field, 0)) >= max(
-        _LEAST_DOCUMENTS, _LEAST_SHARE * copy.rows / copy.chunks
-    )
+    least = max(_LEAST_DOCUMENTS, _LEAST_SHARE * descent.copy.rows / descent.copy.chunks)
+    return len(documents(descent.copy, descent.field, 0)) >= least
 
 
 def _account(descent: TreeDescent, steps: int) -> Outcome:
@@ -120,11 +115,8 @@ def _steps(
     place = descent.copy.folder / f"adam-{name_of(descent.field)}"
     notes |= optimiser.restore(place)
     due = time.monotonic() + SAVE_EVERY
-    with progress(
-        f"training the tree of {spell(descent.field.path)}",
-        steps - optimiser.steps,
-        lambda count: f"{quantity(count)} steps",
-    ) as advance:
+    what = f"training the tree of {spell(descent.field.path)}"
+    with progress(what, steps - optimiser.steps, lambda count: f"{quantity(count)} steps") as advance:
         while optimiser.steps < steps:
             descent.step(optimiser, _runner(descent, pool))
             yield optimiser.steps

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treepairs.columns.paths import spell
 from treepairs.learning.course import Course
 from treepairs.learning.journal import Journal
 from treepairs.learning.scoring import FOLDS, Lists, Score, held_out, matrix_of, score
@@ -30,8 +31,8 @@ class Verdict(NamedTuple):
     after: Score
 
 
-def verdict(descent: TreeDescent, course: Course, journal: Journal, name: str) -> Verdict:
-    rows = journal.pool.call(sample_rows, course)
+def verdict(descent: TreeDescent, course: Course, journal: Journal) -> Verdict:
+    rows, name = journal.pool.call(sample_rows, course), f"tree of {spell(descent.field.path)}"
     tasks = {f"{name} fold {fold}": fold for fold in range(FOLDS)}
     with progress(f"choosing the {name}", FOLDS, "{:.3g} fits".format) as advance:
         folds = journal.each(_fit, tasks, advance, descent, course, rows)
