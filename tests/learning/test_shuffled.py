@@ -7,6 +7,7 @@ from treepairs.corpus.store import Corpus
 from treepairs.learning import shuffled
 from treepairs.learning.labels import training_rows
 from treepairs.metric.distance import Distance
+from treepairs.model.lexicons import for_corpus
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.storage import Place
 
@@ -24,6 +25,7 @@ def test_the_copy_holds_the_same_records(corpus_of, tmp_path, small_pieces, monk
     expected = pairwise(records, fields=path / "fields.yaml")
     with Pool(1) as pool:
         labelled, schema = training_rows(corpus.records, pool, True), corpus.infer(pool).schema
+        schema = for_corpus(schema, Place.at(tmp_path), pool, corpus.records)
         copy, _ = shuffled.shuffle(
             corpus.records, labelled, schema, Place.at(tmp_path), str(tmp_path), 0, pool
         )
