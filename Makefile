@@ -17,7 +17,7 @@ demo: setup
 	$(BIN)/treepairs inspect demo/neighbours
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -33,10 +34,15 @@ def masses(lexicon: Lexicon, value: Any) -> Masses:
     if isinstance(value, list):
         counts = Counter(token(item) for item in value if item is not None)
     else:
-        counts = Counter(words_in(pa.array(["" if value is None else token(value)], TEXT))[1].to_pylist())
+        counts = _counts_in("" if value is None else token(value))
     words = enumerate(lexicon.words.to_pylist())
     weighted = {at: counts[word] * lexicon.weights[at] for at, word in words if word in counts}
     return {word: mass / sum(weighted.values()) for word, mass in weighted.items()}
+
+
+@lru_cache(maxsize=4096)
+def _counts_in(prose: str) -> Counter[str]:
+    return Counter(words_in(pa.array([prose], TEXT))[1].to_pylist())
 
 
 def _lineage(tree: Tree, node: int) -> list[int]:
@@ -46,9 +52,9 @@ def _lineage(tree: Tree, node: int) -> list[int]:
 def _on_tree(lexicon: Lexicon, a: Masses, b: Masses) -> float:
     tree, total, below = lexicon.tree, 0.0, defaultdict[int, float](float)
     for word in a | b:
-        excess, shares = a.get(word, 0) - b.get(word, 0), tree.shares[[word]]
+        excess, own = a.get(word, 0) - b.get(word, 0), slice(*tree.shares.indptr[word : word + 2])
         total += tree.stalks[word] * abs(excess)
-        for parent, share in zip(shares.indices, shares.data, strict=True):
+        for parent, share in zip(tree.shares.indices[own], tree.shares.data[own], strict=True):
             for node in _lineage(tree, parent):
                 below[node] += float(share) * excess
     return total + sum(tree.lengths[node] * abs(excess) for node, excess in below.items())

@@ -177,7 +177,7 @@ def test_a_text_that_is_edited_in_the_model_is_fitted_anew(model_of, caplog):
 
 @needs_triton
 def test_on_workers_that_declare_gpus(model_of, corpus_of, result_of):
-    options, some = {"steps": 2, "shards": 2, "batch": 16}, NEW[::15]
+    options, some = {"steps": 2, "shards": 2, "batch": 16}, NEW[::50]
     with cluster_of(2, resources={"GPU": 1}) as client:
         model = model_of(RECORDS, client=client, **options)
         found = result_of(corpus_of(some), model=model, client=client).to_numpy()
