@@ -18,12 +18,15 @@ class Neighbourhoods(Objective):
     def loss(
         self, distances: Tensor, classes: Tensor, extras: Tensor, step: int, random: np.random.Generator
     ) -> tuple[Tensor, int]:
-        count = len(classes)
-        others = ~torch.eye(count, dtype=torch.bool, device=distances.device)
-        same = (classes[:, None] == classes)[others].view(count, count - 1)
-        anchors = same.any(1)
-        scores = standardised(distances[others].view(count, count - 1))
+        same = to_others(classes[:, None] == classes)
+        anchors, scores = same.any(1), standardised(to_others(distances))
         return surprise(scores, same, extras[0].exp())[anchors].sum(), int(anchors.sum())
+
+
+def to_others(square: Tensor) -> Tensor:
+    """Each row without its entry on the diagonal."""
+    count = len(square)
+    return square[~torch.eye(count, dtype=torch.bool, device=square.device)].view(count, count - 1)
 
 
 def standardised(distances: Tensor) -> Tensor:

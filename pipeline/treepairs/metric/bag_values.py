@@ -70,7 +70,7 @@ def distinct_bags(count: int, owners: Index, items: Any, numbers: Index) -> tupl
     listed = np.sort(owners << 32 | numbers[:-1]).astype(np.int32)
     offsets = offsets_of(sizes)
     examples, bag_numbers = number_sequences(offsets, listed)
-    digest = digests.of_sets(offsets, items.digests[listed])[examples]
+    digest = digests.of_sets(offsets, digests.mix(items.digests)[listed])[examples]
     order = np.lexsort([digest, sizes[examples]])
     chosen = examples[order]
     starts, lengths = np.where(sizes[chosen], offsets[chosen], len(listed)), np.maximum(sizes[chosen], 1)

@@ -65,7 +65,7 @@ class TextMeasure:
             raise MisfitError(int(too_long.argmax()), self.field.path, cause)
         entries = counts.indices.astype(np.uint64) << 32 | counts.data.astype(np.uint64)
         examples, numbers = number_sequences(offsets, entries)
-        digest = digests.of_sets(offsets, entries)[examples]
+        digest = digests.of_sets(offsets, digests.mix(entries))[examples]
         order = np.argsort(digest)
         return Texts(lexicon.masses(counts[examples[order]]), digest[order], lexicon), ranks(order)[numbers]
 

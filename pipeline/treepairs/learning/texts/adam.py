@@ -21,7 +21,7 @@ _STATE = ("theta", "first", "second")
 
 
 class SparseAdam:
-    """PyTorch's own makes many copies of all the batch's rows, which took most of a step of the deep tree."""
+    """PyTorch's update, a few rows at a time, so that a deep tree's batch is never copied whole."""
 
     def __init__(self, theta: torch.Tensor, rate: float) -> None:
         self.theta, self.rate, self.steps = theta, rate, 0

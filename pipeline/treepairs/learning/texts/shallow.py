@@ -7,7 +7,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from treepairs.learning.neighbourhoods import surprise
+from treepairs.learning.neighbourhoods import surprise, to_others
 from treepairs.learning.texts.method import TreeMethod, weighed_sums
 from treepairs.text.lexicon import Lexicon
 from treepairs.text.trees import ROOT, Tree, perfect_tree
@@ -15,7 +15,7 @@ from treepairs.text.trees import ROOT, Tree, perfect_tree
 NODES = 32
 _SHARPNESS = 10.0
 _DROPOUT = 0.5  # so that no document leans on a few of its words
-_PACE = 0.5  # of the weights; any faster, and a few words soon have all the mass
+_PACE = 0.5  # of the weights; at the full rate, held-out errors were higher
 _BOUND = 10.0  # on the logarithm of a weight
 
 
@@ -40,12 +40,7 @@ class Shallow(TreeMethod):
         weights, shares = _parts(theta)
         below = weighed_sums(kept, weights[:, None] * shares)
         below = below / (below.sum(1, keepdim=True) + 1e-20)
-        count = len(classes)
-        others = ~torch.eye(count, dtype=torch.bool, device=theta.device)
-        distances, same = (
-            square[others].view(count, count - 1)
-            for square in (torch.cdist(below, below, p=1), classes[:, None] == classes)
-        )
+        distances, same = to_others(torch.cdist(below, below, p=1)), to_others(classes[:, None] == classes)
         return surprise(distances, same, _SHARPNESS).mean()
 
 
