@@ -40,4 +40,4 @@ def result_of(tmp_path):
 @pytest.fixture
 def small_pieces(monkeypatch):
     """A few kilobytes then make several partitions."""
-    monkeypatch.setattr("treepairs.sources.files.PIECE_BYTES", 1500)
+    monkeypatch.setattr("treepairs.sources.pieces.PIECE_BYTES", 1500)

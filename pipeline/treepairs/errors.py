@@ -1,6 +1,7 @@
 """The errors that need no traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -10,6 +11,26 @@ class InputError(ValueError):
 
 class DeviceError(RuntimeError):
     """A GPU cannot be trusted with the run."""
+
+
+class ClusterError(RuntimeError):
+    """The scheduler or the workers are gone."""
+
+
+class StoreError(OSError):
+    """A disk is full, or a store keeps failing. The files on it are not in doubt."""
+
+
+@contextmanager
+def needing(extra: str, what: object) -> Iterator[None]:
+    """Around the import of an optional package."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"{what} needs {error.name or 'a package'}, which is not installed.\n"
+            f'Install it with: pip install "treepairs[{extra}]"'
+        ) from None
 
 
 def did_you_mean(name: str, valid: Iterable[str]) -> str:

@@ -12,7 +12,8 @@ from treepairs import InputError, ingest, pairwise
 
 
 def files_in(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    files = (path for path in folder.rglob("*") if path.is_file() and path.parent.name != "runs")
+    return {path: path.read_bytes() for path in files}
 
 
 def nested(depth):

@@ -6,7 +6,7 @@ import signal
 import sys
 
 from treepairs.cli.commands import app
-from treepairs.errors import DeviceError, InputError
+from treepairs.errors import ClusterError, DeviceError, InputError
 
 
 class _Stderr(logging.Handler):
@@ -26,7 +26,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that workers are shut down too
     try:
         app(prog_name="treepairs")
-    except (InputError, DeviceError, OSError) as error:
+    except (InputError, ClusterError, DeviceError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(
             2 if isinstance(error, InputError | PermissionError | NotADirectoryError | FileExistsError) else 1

@@ -26,7 +26,7 @@ def role_paths(given: Mapping[str, str | None]) -> dict[str, Path]:
 
 def lift(records: Sequence[Any], paths: Mapping[str, Path]) -> tuple[list[Any], dict[str, list[Any]]]:
     """The records without their role fields, and each role's values. The records given are not changed."""
-    values = {role: [_at(record, path) for record in records] for role, path in paths.items()}
+    values = {role: [value_at(record, path) for record in records] for role, path in paths.items()}
     remaining = list(records)
     for path in paths.values():
         remaining = [_without(record, path) for record in remaining]
@@ -66,7 +66,7 @@ def _arrow_type(value: Any) -> pa.DataType:
     return pa.float64() if isinstance(value, float) else TEXT
 
 
-def _at(record: Any, path: Path) -> Any:
+def value_at(record: Any, path: Path) -> Any:
     for key in path:
         record = record.get(key) if isinstance(record, Mapping) else None
     if record is None or isinstance(record, str):

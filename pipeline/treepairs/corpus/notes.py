@@ -29,11 +29,15 @@ def row_keys(inferred: Inferred) -> Iterator[str]:
 
 def warnings(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:
     if count := sum(manifest.quarantined.values()):
-        yield f"Set aside {plural(count, 'record')}; the corpus's quarantine folder gives the reasons."
+        yield set_aside(count)
     yield from absent_fields(inferred)
     yield from leaks(manifest, inferred)
     if compares_nothing(inferred.schema):
         yield "No field is left to compare, so every distance will be 0."
+
+
+def set_aside(count: int) -> str:
+    return f"Set aside {plural(count, 'record')}; the corpus's quarantine folder gives the reasons."
 
 
 def leaks(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:

@@ -1,13 +1,15 @@
 """Reading rows of a corpus. A `Records` is small, and tasks carry just the part that they need."""
 
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from msgspec import structs
 
 from treepairs.columns.column import Column, Index, concatenate, offsets_of, spans
 from treepairs.columns.paths import Path
@@ -19,9 +21,15 @@ from treepairs.runtime import parquet
 from treepairs.runtime.storage import Place
 from treepairs.schema.summarising import summarise
 from treepairs.schema.summary import Summary
+from treepairs.sources.records import place_name
 
 _SAMPLED_PLACES = 8
 _DWARFING = 8
+
+
+class _Pick(NamedTuple):
+    first: int  # the corpus's row number for the partition's first row
+    rows: Index
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +37,8 @@ class Records:
     root: Place
     partitions: tuple[Partition, ...]
     roles: dict[str, Role]
-    first: int = 0  # the corpus's row number for the first partition's first row
+    first: int = 0  # the number of the first row
+    picks: tuple[_Pick, ...] = ()  # for each partition, if only some of its rows count
 
     @cached_property
     def starts(self) -> Index:
@@ -40,7 +49,24 @@ class Records:
 
     def covering(self, rows: range) -> "Records":
         low, high = np.searchsorted(self.starts, [rows.start, rows.stop - 1], side="right") - 1
-        return replace(self, partitions=self.partitions[low : high + 1], first=int(self.starts[low]))
+        own = slice(low, high + 1)
+        return replace(
+            self, partitions=self.partitions[own], first=int(self.starts[low]), picks=self.picks[own]
+        )
+
+    def only(self, rows: Index) -> "Records":
+        """Some ascending rows, numbered anew from 0."""
+        partitions, picks = [], []
+        for at, own in self._by_partition(rows):
+            partition, (items, row) = self.partitions[at], self.partitions[at].heaviest
+            others = (partition.items - items) * (len(own) - 1) // max(partition.rows - 1, 1)
+            if len(own) < partition.rows:
+                heaviest = items, min(int(np.searchsorted(own, row)), len(own) - 1)
+                partition = structs.replace(partition, rows=len(own), items=items + others, heaviest=heaviest)
+            partitions.append(partition)
+            first = self.picks[at].first if self.picks else int(self.starts[at])
+            picks.append(_Pick(first, self._in_file(at, own).astype(np.int32)))
+        return Records(self.root, tuple(partitions), self.roles, 0, tuple(picks))
 
     def each(self) -> Iterator["Records"]:
         return (self.covering(range(start, start + 1)) for start in self.starts[:-1].tolist())
@@ -50,13 +76,14 @@ class Records:
 
     def read(self, rows: Index) -> Column:
         """`rows` are in ascending order."""
-        parts = []
-        for partition, start in zip(self.partitions, self.starts.tolist(), strict=False):
-            wanted = rows[(rows >= start) & (rows < start + partition.rows)] - start
-            if len(wanted):
-                with self._open(partition) as file:
-                    parts.append(encoding.decode(take_rows(file, wanted)))
-        return concatenate(parts)
+        return concatenate([encoding.decode(self.stored(at, own)) for at, own in self._by_partition(rows)])
+
+    def stored(self, at: int, rows: Index | None = None, columns: Collection[str] | None = None) -> pa.Table:
+        """Rows of one partition, as its file has them; of the columns given, those that it has."""
+        rows = self._in_file(at, np.arange(self.partitions[at].rows) if rows is None else rows)
+        with parquet.opened(self.root / self.partitions[at].file, "ingest with --rebuild") as file:
+            names = None if columns is None else [name for name in columns if name in file.schema_arrow.names]
+            return take_rows(file, rows, names)
 
     def prepare(self, rows: Index, distance: Distance) -> Block:
         return distance.prepare(self.read(rows), lambda at: self.name(int(rows[at])))
@@ -67,24 +94,34 @@ class Records:
 
     def role_tables(self) -> Iterator[pa.Table]:
         """Each partition's ids, and its labels and splits if the corpus has them."""
-        for partition, start in zip(self.partitions, self.starts.tolist(), strict=False):
-            with self._open(partition) as file:
-                stored = file.read([role for role in self.roles if role in file.schema_arrow.names])
-            columns = {"id": pa.array(np.arange(start, start + partition.rows))}
+        for at, partition in enumerate(self.partitions):
+            stored, first = (
+                self.stored(at, None, self.roles),
+                self.picks[at].first if self.picks else self.starts[at],
+            )
+            columns = {"id": pa.array(first + self._in_file(at, np.arange(partition.rows)))}
             for name, role in self.roles.items():
                 values = (
                     stored[name].combine_chunks() if name in stored.column_names else pa.nulls(partition.rows)
                 )
-                columns[name] = as_type(values, pa.type_for_alias(role.type))
+                columns[name] = as_type(values, role.arrow_type)
             yield pa.table(columns)
+
+    def places(self) -> pa.Table:
+        """Each record's source and line."""
+        tables = []
+        for at, partition in enumerate(self.partitions):
+            source, line = self.stored(at, None, ("source", "line")).columns
+            tables.append(
+                pa.table({"source": source.cast(pa.string()), "line": pc.add(line, partition.lines_before)})
+            )
+        return pa.concat_tables(tables)
 
     def name(self, row: int) -> str:
         """Where a record came from."""
-        part = self.covering(range(row, row + 1))
-        with self._open(part.partitions[0]) as file:
-            found = file.read([name for name in ("id", "source", "line") if name in file.schema_arrow.names])
-        record = found.slice(row - part.first, 1).to_pylist()[0]
-        place = f"{Place(record['source'])} line {record['line'] + part.partitions[0].lines_before}"
+        ((at, own),) = self._by_partition(np.array([row]))
+        (record,) = self.stored(at, own, ("id", "source", "line")).to_pylist()
+        place = place_name(record["source"], record["line"] + self.partitions[at].lines_before)
         return place if record.get("id") is None else f"{place} (id {record['id']})"
 
     def sample_rows(self, count: int, seed: int) -> Index:
@@ -113,12 +150,20 @@ class Records:
             for p, at in zip(self.partitions, self.starts, strict=False)
         )
 
-    def _open(self, partition: Partition) -> AbstractContextManager[pq.ParquetFile]:
-        return parquet.opened(self.root / partition.file, "ingest with --rebuild")
+    def _by_partition(self, rows: Index) -> Iterator[tuple[int, Index]]:
+        bounds = np.searchsorted(rows, self.starts)
+        for at in np.flatnonzero(np.diff(bounds)).tolist():
+            yield at, rows[bounds[at] : bounds[at + 1]] - self.starts[at]
+
+    def _in_file(self, at: int, rows: Index) -> Index:
+        return self.picks[at].rows[rows].astype(np.int64) if self.picks else rows
 
 
-def take_rows(file: pq.ParquetFile, rows: Index) -> pa.Table:
+def take_rows(file: pq.ParquetFile, rows: Index, columns: list[str] | None = None) -> pa.Table:
     starts = offsets_of(np.array([file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)]))
     first, last = np.searchsorted(starts, rows[[0, -1]], side="right") - 1
-    table, rows = file.read_row_groups(range(first, last + 1), use_threads=False), rows - starts[first]
+    table, rows = (
+        file.read_row_groups(range(first, last + 1), columns, use_threads=False),
+        rows - starts[first],
+    )
     return table.slice(rows[0], len(rows)) if rows[-1] - rows[0] < len(rows) else table.take(rows)

@@ -1,21 +1,27 @@
 """A published corpus: its records, and the distance that its fields file describes."""
 
 import gzip
+import zlib
+from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import msgspec
+from msgspec import structs
+from xxhash import xxh3_64_hexdigest
 
 from treepairs.columns.paths import Path, parse
 from treepairs.corpus.manifest import FIELDS, PARTITIONS, CorpusManifest
 from treepairs.corpus.overrides import read_overrides
 from treepairs.corpus.records import Records
+from treepairs.corpus.vocabulary import Censuses
+from treepairs.corpus.vocabulary import read as read_vocabulary
 from treepairs.errors import InputError
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.storage import Place, Url
 from treepairs.schema import summary as summaries
-from treepairs.schema.fieldsfile import Overrides
+from treepairs.schema.fieldsfile import Overrides, parse_yaml
 from treepairs.schema.inference import Inferred, infer
 from treepairs.schema.summary import Summary
 
@@ -55,21 +61,61 @@ class Corpus:
         place = self.root / self.manifest.summary
         try:
             return summaries.decode(gzip.decompress(place.read()))
-        except (OSError, EOFError, msgspec.DecodeError) as error:
+        except (FileNotFoundError, gzip.BadGzipFile, zlib.error, EOFError, msgspec.DecodeError) as error:
             raise InputError(f"Cannot read {place}: {error}\nIngest again with --rebuild.") from None
+
+    @cached_property
+    def vocabulary(self) -> Censuses:
+        """Of the text fields whose words are frozen."""
+        return read_vocabulary(self.root / self.manifest.vocabulary) if self.manifest.vocabulary else {}
+
+    @property
+    def is_edited(self) -> bool:
+        place = self.root / FIELDS
+        return place.exists() and xxh3_64_hexdigest(place.read()) != self.manifest.fields_digest
+
+    def restore_fields_file(self) -> bool:
+        """Whether there is one now."""
+        if not (exists := (self.root / FIELDS).exists()) and self.manifest.fields:
+            (self.root / FIELDS).write(self.manifest.fields.encode())
+        return exists or bool(self.manifest.fields)
 
     def infer(self, pool: Pool, overrides: Overrides | None = None) -> Inferred:
         """The schema under some overrides; by default under the corpus's own fields file."""
 
         def summarise(as_dicts: Collection[Path]) -> Summary:
-            if not as_dicts:
-                return self.summary
-            merged = Summary()
-            for part in pool.map(Records.summary, self.records.each(), frozenset(as_dicts)):
-                merged = summaries.merge([merged, part])
-            return merged
+            return summarise_all(self.records, pool, as_dicts) if as_dicts else self.summary
 
-        return infer(summarise, overrides or read_overrides((self.root / FIELDS).url), self.role_paths)
+        return infer(summarise, overrides or self._own_fields(), self.role_paths)
+
+    def _own_fields(self) -> Overrides:
+        if self.manifest.fields and not (self.root / FIELDS).exists():
+            return Overrides(parse_yaml(self.manifest.fields.encode(), FIELDS))
+        return read_overrides((self.root / FIELDS).url)
+
+
+def digest_of_fields(text: str) -> str:
+    return xxh3_64_hexdigest(text.encode())
+
+
+def summarise_all(records: Records, pool: Pool, as_dicts: Collection[Path] = ()) -> Summary:
+    merged = Summary()
+    for part in pool.map(Records.summary, records.each(), frozenset(as_dicts)):
+        merged = summaries.merge([merged, part])
+    return merged
+
+
+def recounted(records: Records, pool: Pool) -> Records:
+    """With its roles' counts put right, after rows have gone."""
+    counts = sum(pool.map(_role_counts, records.each()), Counter[str]())
+    return replace(
+        records, roles={n: structs.replace(role, count=counts[n]) for n, role in records.roles.items()}
+    )
+
+
+def _role_counts(records: Records) -> Counter[str]:
+    (table,) = records.role_tables()
+    return Counter({name: len(table) - table[name].null_count for name in records.roles})
 
 
 def write_summary(place: Place, summary: Summary) -> None:

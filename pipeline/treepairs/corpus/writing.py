@@ -7,25 +7,26 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
-from treepairs.columns.column import Column, Index
+from treepairs.columns.column import Index
 from treepairs.columns.paths import Path
-from treepairs.columns.roles import lift, role_array
-from treepairs.columns.shredding import shred
 from treepairs.corpus import encoding
 from treepairs.corpus.manifest import PARTITIONS, QUARANTINE, Partition
+from treepairs.corpus.records import Records
+from treepairs.errors import InputError
 from treepairs.runtime import parquet
 from treepairs.runtime.storage import Place
 from treepairs.schema.summarising import summarise
 from treepairs.schema.summary import Summary, merge
-from treepairs.sources.files import Piece
-from treepairs.sources.reading import PieceReader
+from treepairs.sources.pieces import Piece
 from treepairs.sources.records import BadRecordError, Batch, ReadOptions, Reject
+from treepairs.sources.table_reading import TableReader
+from treepairs.sources.text_reading import TextReader
 
 _MOST_ITEMS = 2**23
 _GROUP_ROWS = 2**14
@@ -61,15 +62,15 @@ class Written:
 
 
 def write_piece(piece: Piece, ingest: Ingest) -> Written:
-    written, reader = Written(), PieceReader(piece, ingest.reading)
+    written, reader = Written(), (TableReader if piece.scans else TextReader)(piece, ingest.reading)
     try:
         with _collector_paused():
             for batch in reader.batches():
                 if piece.turns > 1 and ingest.failed.exists():
                     break
                 _write_batch(batch, f"{ingest.run}-{piece.number:06}-{batch.number:06}", ingest, written)
-                batch.records.clear()
-    except Exception:
+                batch.clear()  # the reader still holds it while it makes the next
+    except InputError:
         ingest.failed.write(b"")
         raise
     written.lines = reader.lines
@@ -77,47 +78,40 @@ def write_piece(piece: Piece, ingest: Ingest) -> Written:
 
 
 def _write_batch(batch: Batch, name: str, ingest: Ingest, written: Written) -> None:
-    column, roles, faults = _shredded(batch, ingest)
+    rejects = batch.rejects
+    column, roles, faults = batch.shredded(ingest.roles)
     while faults:
-        batch = _without(batch, faults)
-        column, roles, faults = _shredded(batch, ingest)
-    if batch.rejects:
-        _set_aside(sorted(batch.rejects), name, ingest, written)
+        rejects = rejects + [batch.reject(row, reason) for row, reason in faults.items()]
+        batch = batch.only(np.delete(np.arange(len(batch)), list(faults)))
+        column, roles, faults = batch.shredded(ingest.roles)
+    if rejects:
+        _set_aside(sorted(rejects), name, ingest, written)
     if (items := column.item_counts()).sum() > _MOST_ITEMS and column.size > 1:
         # Sparse records with many fields: most of a partition would be nulls, all in memory at once.
         for half, rows in enumerate(np.array_split(np.arange(column.size), 2)):
-            _write_batch(batch.only(rows.tolist()), f"{name}{half}", ingest, written)
+            _write_batch(batch.only(rows), f"{name}{half}", ingest, written)
     elif column.size:
-        arrays = {role: role_array(role, values) for role, values in roles.items()}
-        for role, array in arrays.items():
+        for role, array in roles.items():
             written.role_counts[role, array.type] += len(array) - array.null_count
-        written.summary = merge([written.summary, summarise(column, arrays.get("label"))])
-        beside = {role: array for role, array in arrays.items() if array.null_count < len(array)}
-        sources, lines, _ = zip(*batch.origins, strict=True)
-        beside |= {"source": pa.array(sources).dictionary_encode(), "line": pa.array(lines)}
+        written.summary = merge([written.summary, summarise(column, roles.get("label"))])
+        beside = {role: array for role, array in roles.items() if array.null_count < len(array)}
+        beside |= dict(zip(("source", "line"), batch.places(), strict=True))
         table = pa.table(beside | encoding.encode(column))
         written.partitions.append(_write_partition(table, items, ingest.out, f"{PARTITIONS}/{name}.parquet"))
 
 
-def _shredded(batch: Batch, ingest: Ingest) -> tuple[Column, dict[str, list[Any]], dict[int, str]]:
-    records, roles = lift(batch.records, ingest.roles)
-    column, faults = shred(records)
-    for role, values in roles.items():
-        faults |= shred(values, ingest.roles[role])[1]
-    return column, roles, faults
-
-
-def _without(batch: Batch, faults: dict[int, str]) -> Batch:
-    kept = batch.only([row for row in range(len(batch.records)) if row not in faults])
-    kept.rejects = batch.rejects + [Reject(*batch.origins[row], reason) for row, reason in faults.items()]
-    return kept
+def rewrite_partition(records: Records, file: str) -> Partition:
+    """Some rows of one partition, as a new one."""
+    table = records.stored(0)
+    partition = _write_partition(table, encoding.decode(table).item_counts(), records.root, file)
+    return replace(partition, lines_before=records.partitions[0].lines_before)
 
 
 def _set_aside(rejects: list[Reject], name: str, ingest: Ingest, written: Written) -> None:
     if not ingest.quarantine:
         source, line, _, reason = rejects[0]
         advice = "Fix the record, or pass --on-error quarantine to set it aside."
-        raise BadRecordError(str(Place(source)), line, reason, advice)
+        raise BadRecordError(source, line, reason, advice)
     file = f"{QUARANTINE}/{name}.jsonl"
     write_rejects(ingest.out / file, rejects)
     written.quarantined[file] = len(rejects)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 import uuid
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ from xxhash import xxh3_64_hexdigest
 from treepairs.columns.column import Index
 from treepairs.columns.paths import spell
 from treepairs.columns.shredding import as_json
-from treepairs.corpus import notes
+from treepairs.corpus import lineage, notes
 from treepairs.corpus.records import Records
 from treepairs.corpus.store import Corpus
 from treepairs.errors import InputError
@@ -28,6 +27,7 @@ from treepairs.runtime import parquet, units
 from treepairs.runtime.manifests import require_own_folder
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log
+from treepairs.runtime.runs import Run
 from treepairs.runtime.storage import Place, Url
 from treepairs.schema.fields import Field, flatten, text_fields, with_bag_distance
 from treepairs.schema.fieldsfile import render
@@ -70,11 +70,10 @@ def learn(
     The arguments are those of `treepairs learn`. After an interruption, a second call goes on.
     """
     asked = {name: as_json(value) for name, value in locals().items() if name in Options.__annotations__}
-    began, root, options, source = time.monotonic(), Place.at(out), Options(**asked), Corpus.open(corpus)
-    old = ModelManifest.latest(root)
-    require_own_folder(root, {LESSONS})
-    with Pool(workers, scheduler, client, memory_limit, device) as pool:
-        side = Side(source, source.infer(pool))
+    root, options, source = Place.at(out), Options(**asked), Corpus.open(corpus)
+    require_own_folder(root, ModelManifest, {LESSONS})
+    with Run("learn", root) as run, Pool(workers, scheduler, client, memory_limit, device) as pool:
+        old, side = ModelManifest.latest(root), Side(source, source.infer(pool))
         schema = with_bag_distance(side.inferred.schema, bag)
         if options.ignore_labels:
             schema = with_unlearned_texts(schema, has_model=False)
@@ -82,18 +81,20 @@ def learn(
             source.fingerprints, flatten(schema), options.given(), lexicons.vector_digests(schema)
         )
         if old and not rebuild:
-            _refuse_if_changed(root, old.lesson, lesson)
-            log.info("%s is up to date.", root)
+            appends = lineage.steps_since(source, old.lesson.partitions)
+            _refuse_if_changed(root, old.lesson, lesson, appends is not None)
+            stays = "stays as it was learned, before the corpus's last append" if appends else "is up to date"
+            log.info("%s %s.", root, stays)
             model = Model(root, old)
         else:
-            model = _new_model(root, old, lesson, options, side, schema, pool)
+            with run.stage("learn"):
+                model = _new_model(root, old, lesson, options, side, schema, pool)
         where = {"device": pool.device, "gpu": pool.gpu or None, "workers": pool.workers}
-        costs = {"peak_memory_bytes": pool.peak_memory(), "seconds": time.monotonic() - began}
-    return model.describe() | where | costs
+        return run.done(model.describe() | where | pool.costs())
 
 
-def _refuse_if_changed(root: Place, old: Lesson, new: Lesson) -> None:
-    changes = ["the corpus has other records"] * (old.partitions != new.partitions)
+def _refuse_if_changed(root: Place, old: Lesson, new: Lesson, is_same_corpus: bool) -> None:
+    changes = [] if is_same_corpus else ["the corpus has other records"]
     for name in old.options | new.options:
         if (before := old.options.get(name)) != (after := new.options.get(name)):
             changes.append(f"--{name.replace('_', '-')} {was_and_is(before, after)}")
@@ -172,7 +173,7 @@ def _with_vocabulary(
     if not text_fields(schema):
         return schema, {}
     rows = training_rows(records, pool, use_labels=False).rows
-    schema = lexicons.stored(lexicons.for_corpus(schema, scratch, pool, records, rows), scratch, pool)
+    schema = lexicons.stored(lexicons.for_rows(schema, scratch, pool, records, rows), scratch, pool)
     lexicons.warn_of_empty(empty := lexicons.empty_in_corpus(records, rows, schema, pool))
     return schema, dict(empty)
 

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from treepairs.columns.column import TEXT
 from treepairs.columns.paths import spell
+from treepairs.corpus.vocabulary import Census, Censuses
 from treepairs.model.vectors import vectors_of
-from treepairs.model.vocabulary import Census, Censuses
 from treepairs.runtime.progress import log
 from treepairs.schema.fields import Field, Text, text_fields, with_lexicons
 from treepairs.text.lexicon import NO_WORDS, Lexicon

@@ -51,7 +51,7 @@ def _read(file: LexiconFile) -> Lexicon:
         if xxh3_64_hexdigest(data := file.place.read()) != file.digest:
             raise ValueError("it is not as it was written")
         arrays = dict(np.load(io.BytesIO(data)))
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+    except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(
             f"Cannot read {file.place}: {error}.\nRun the command that made it with --rebuild."
         ) from None

@@ -13,8 +13,9 @@ from xxhash import xxh3_64_hexdigest
 
 from treepairs.columns.column import Column, Index
 from treepairs.columns.paths import spell
+from treepairs.corpus import vocabulary
 from treepairs.corpus.records import Records
-from treepairs.model import vocabulary
+from treepairs.corpus.store import Corpus
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log
 from treepairs.runtime.storage import Place
@@ -44,22 +45,33 @@ def for_column(schema: Field, column: Column, queries: Column | None = None) -> 
     return _fitted(schema, vocabulary.merged(parts))
 
 
-def for_corpus(
-    schema: Field,
-    folder: Place,
-    pool: Pool,
-    records: Records,
-    rows: Index | None = None,
-    queries: Records | None = None,
-) -> Field:
+def for_rows(schema: Field, folder: Place, pool: Pool, records: Records, rows: Index) -> Field:
     """Those that an earlier run has stored in the folder are kept, so that a run resumes as it began."""
     schema = attached(schema, folder, index_of(folder))
+    fields = lacking(schema)
+    return _fitted(schema, vocabulary.of_corpus(records, rows, schema, fields, pool)) if fields else schema
+
+
+def for_corpus(
+    schema: Field, folders: list[Place], pool: Pool, corpus: Corpus, queries: Corpus | None
+) -> Field:
+    """Those in the folders are kept. Words that a corpus has frozen are not counted again."""
+    for folder in folders:
+        schema = attached(schema, folder, index_of(folder))
     if not (fields := lacking(schema)):
         return schema
-    parts = [vocabulary.of_corpus(records, rows, schema, fields, pool)]
-    if queries is not None and (open_fields := _open_to_queries(fields)):
-        parts.append(vocabulary.of_corpus(queries, None, schema, open_fields, pool))
+    parts = [_words_of(corpus, schema, fields, pool)]
+    if queries is not None:
+        parts.append(_words_of(queries, schema, _open_to_queries(fields), pool))
     return _fitted(schema, vocabulary.merged(parts))
+
+
+def _words_of(corpus: Corpus, schema: Field, fields: list[Text], pool: Pool) -> vocabulary.Censuses:
+    frozen = {
+        field.path: corpus.vocabulary[field.path] for field in fields if field.path in corpus.vocabulary
+    }
+    others = [field for field in fields if field.path not in frozen]
+    return frozen | (vocabulary.of_corpus(corpus.records, None, schema, others, pool) if others else {})
 
 
 def _open_to_queries(fields: list[Text]) -> list[Text]:

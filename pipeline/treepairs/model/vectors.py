@@ -67,9 +67,9 @@ def _format_of(place: Place) -> _Format | None:
     """None for a model."""
     stem, suffix = posixpath.splitext(place.path.lower())
     form = _FORMATS.get(posixpath.splitext(stem)[1] if infer_compression(place.path) else suffix)
-    if form and not place.fs.isfile(place.path):
+    if form and not place.is_file():
         raise InputError(f"There is no file of word vectors at {place}.")
-    if not form and place.fs.isfile(place.path):
+    if not form and place.is_file():
         raise InputError(f"Cannot tell a format from the name {place}. End it in {', '.join(_FORMATS)}.")
     return form
 

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from treepairs.errors import ClusterError
 from treepairs.runtime import units
 from treepairs.runtime.gpus import INSTALL, Gpus, find_gpus, has_driver, no_gpu
 from treepairs.runtime.progress import log
 
 if TYPE_CHECKING:
     from distributed import Client
+
+PATIENCE = "TREEPAIRS_WORKER_PATIENCE"  # seconds
+_USUAL_PATIENCE = 600.0  # a cloud may have to start machines
 
 
 @dataclass
@@ -47,10 +52,25 @@ def of_machine(workers: int | None, device: str) -> Capacity:
 def of_cluster(client: Client, device: str) -> Capacity:
     if not client.nthreads():
         log.warning("The cluster has no workers yet; waiting for one.")
-        client.wait_for_workers(1)
+        wait_for_workers(client, 1)
     workers = client.scheduler_info(n_workers=-1)["workers"]
     gpus = {} if device == "cpu" else client.run(find_gpus, workers=list(workers))
     return choose_workers(workers, gpus, device)
+
+
+def worker_patience() -> float:
+    return float(os.environ.get(PATIENCE, _USUAL_PATIENCE))
+
+
+def wait_for_workers(client: Client, wanted: int) -> None:
+    """If only some come, the run makes do with them."""
+    with suppress(TimeoutError):
+        client.wait_for_workers(wanted, worker_patience())
+    waited = units.duration(worker_patience())
+    if not (present := len(client.nthreads())):
+        raise ClusterError(f"No worker has joined {client.scheduler.address} in {waited}.")
+    if present < wanted:
+        log.warning("Only %d of %d workers have joined in %s. Going on with them.", present, wanted, waited)
 
 
 def choose_workers(workers: dict[str, Any], gpus: dict[str, Gpus], device: str) -> Capacity:

@@ -3,13 +3,16 @@
 import logging
 import sys
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from types import ModuleType
+from typing import Any
 
 import dask
-from distributed import Client, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster
+from distributed.comm import CommClosedError
 
-from treepairs.errors import InputError
+from treepairs.errors import ClusterError, InputError
 
 _SETTINGS = {
     # Tasks plan their own memory and leave nothing to spill, so pausing a worker could only hang it.
@@ -23,11 +26,24 @@ _SETTINGS = {
 _IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
-def connect(address: str) -> Client:
+def connect(address: str, **options: Any) -> Client:
     try:
-        return Client(address, set_as_default=False)
+        return Client(address, set_as_default=False, **options)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
+
+
+def blame(client: Client, error: BaseException) -> None:
+    """Raise a plain error in place of one that comes of a lost scheduler or of workers that keep dying."""
+    if isinstance(error, KilledWorker):
+        raise ClusterError(
+            f"One task has ended {error.allowed_failures + 1} workers, most likely for lack of memory.\n"
+            "Run again with a lower --memory-limit than the workers really have, or give them more."
+        ) from None
+    if isinstance(error, CancelledError | CommClosedError) or (
+        isinstance(error, Exception) and client.status != "running"
+    ):
+        raise ClusterError("The Dask scheduler is gone. Run the same command again to go on.") from None
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import msgspec
 from treepairs.errors import InputError
 from treepairs.runtime.storage import Place
 
-FOLDER = "manifests"
+FOLDER, RUNS = "manifests", "runs"
 _NAME = re.compile(r"\d{6,}\.json")
 
 
@@ -28,8 +28,16 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, tag_field="format"):
 
     @classmethod
     def latest(cls, root: Place) -> Self | None:
-        if (place := _latest_place(root)) is None:
-            return None
+        places = _places(root)
+        return cls._read(root, places[-1]) if places else None
+
+    @classmethod
+    def numbered(cls, root: Place, generation: int) -> Self | None:
+        place = _place(root, generation)
+        return cls._read(root, place) if place.exists() else None
+
+    @classmethod
+    def _read(cls, root: Place, place: Place) -> Self:
         data = place.read()
         try:
             header = msgspec.json.decode(data, type=_Header)
@@ -46,7 +54,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, tag_field="format"):
 
     def publish(self, root: Place) -> bool:
         """False if another run has published this generation first."""
-        return (root / FOLDER / f"{self.generation:06}.json").create(encode(self))
+        return _place(root, self.generation).create(encode(self))
 
 
 def encode(value: msgspec.Struct) -> bytes:
@@ -55,20 +63,32 @@ def encode(value: msgspec.Struct) -> bytes:
 
 def noun_at(root: Place) -> str | None:
     """What has been published here, if anything."""
-    place = _latest_place(root)
-    found = re.search(rb'"treepairs-(\w+)"', place.read()) if place else None
+    places = _places(root)
+    found = re.search(rb'"treepairs-(\w+)"', places[-1].read()) if places else None
     return found[1].decode() if found else None
 
 
-def require_own_folder(root: Place, own_names: set[str]) -> None:
+def require_own_folder(root: Place, kind: type[Manifest], own_names: set[str]) -> None:
     """Refuse to write among files that are someone else's."""
-    foreign = [name for name in root.names() if name not in own_names | {FOLDER} and not name.startswith(".")]
-    if root.fs.isfile(root.path):
+    kind.latest(root)
+    foreign = [
+        name for name in root.names() if name not in own_names | {FOLDER, RUNS} and not name.startswith(".")
+    ]
+    if root.is_file():
         raise InputError(f"{root} is a file. Give --out a new or empty folder.")
     if foreign and not noun_at(root):
         raise InputError(f"{root} holds other files, such as {foreign[0]}. Give --out a new or empty folder.")
 
 
-def _latest_place(root: Place) -> Place | None:
-    names = [name for name in (root / FOLDER).names() if _NAME.fullmatch(name)]
-    return root / FOLDER / max(names, key=lambda name: (len(name), name)) if names else None
+def generations_at(root: Place) -> dict[int, Place]:
+    """Their manifests, oldest first."""
+    numbers = (int(name.removesuffix(".json")) for name in (root / FOLDER).names() if _NAME.fullmatch(name))
+    return {number: _place(root, number) for number in sorted(numbers)}
+
+
+def _places(root: Place) -> list[Place]:
+    return list(generations_at(root).values())
+
+
+def _place(root: Place, generation: int) -> Place:
+    return root / FOLDER / f"{generation:06}.json"

@@ -7,7 +7,7 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from treepairs.errors import InputError
+from treepairs.errors import InputError, StoreError
 from treepairs.runtime.storage import Place
 
 
@@ -17,6 +17,8 @@ def opened(place: Place, remedy: str) -> Iterator[pq.ParquetFile]:
     try:
         with place.reader() as data:
             yield pq.ParquetFile(data, page_checksum_verification=True)
+    except StoreError:
+        raise
     except (OSError, pa.ArrowInvalid) as error:
         raise InputError(f"Cannot read {place}: {error}\nIf it is damaged, run {remedy}.") from None
 

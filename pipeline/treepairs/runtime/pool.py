@@ -14,8 +14,10 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from treepairs.errors import DeviceError, InputError
-from treepairs.runtime import capacity, gpus
+from treepairs.errors import ClusterError, DeviceError, InputError
+from treepairs.runtime import capacity, gpus, units
+from treepairs.runtime.progress import log
+from treepairs.runtime.retries import count_retries
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -45,6 +47,7 @@ class Pool:
         gpus.check_device(device)
         self._workers, self._scheduler, self._client, self._asked = workers, scheduler, client, device
         self._limit = None if memory_limit is None else _parse_memory(memory_limit)
+        self._deserted_since: float | None = None
         self._at_exit: list[Callable[[], None]] = []
         self._finished: SimpleQueue[Future] = SimpleQueue()
 
@@ -63,11 +66,16 @@ class Pool:
             self._background = self._closing.enter_context(futures.ThreadPoolExecutor(1))
             if self.gpu:  # at once, so that this process never takes memory on a worker's GPU
                 self.start()
+            self._retries_before = self._retry_counts()
             self._closing = self._closing.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         with self._closing:
+            if self._client and error:
+                from treepairs.runtime.clusters import blame
+
+                blame(self._client, error)
             for function in self._at_exit:
                 with suppress(OSError):
                     self.everywhere(function)
@@ -138,7 +146,27 @@ class Pool:
         return min(free) * len(free) // self.slots
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        return self.submit(function, *arguments).result()
+        return self._value(self.submit(function, *arguments))
+
+    def _value(self, future: Future) -> Any:
+        while not future.done():
+            with suppress(TimeoutError):
+                return future.result(_LOOK_EVERY)
+            self._require_workers()
+        return future.result()
+
+    def _require_workers(self) -> None:
+        """A scheduler keeps its tasks for ever, in case a worker comes."""
+        self._require_any(self._offer.placement.get("workers", []))
+        if not self._client or self._client.nthreads():
+            self._deserted_since = None
+        elif self._deserted_since is None:
+            self._deserted_since = time.monotonic()
+            log.warning("The cluster has lost all its workers; waiting for one.")
+        elif time.monotonic() - self._deserted_since > (patience := capacity.worker_patience()):
+            raise ClusterError(
+                f"The cluster has had no workers for {units.duration(patience)}. Run again to go on."
+            )
 
     def watch(self, future: Future) -> Future:
         """Have `next_finished` give this future when its turn comes."""
@@ -151,7 +179,7 @@ class Pool:
             with suppress(Empty):
                 future = self._finished.get(timeout=_LOOK_EVERY)
                 break
-            self._require_any(self._offer.placement.get("workers", []))
+            self._require_workers()
         if isinstance(future, futures.Future) or future.status != "finished":
             future.result()
         return future
@@ -179,13 +207,15 @@ class Pool:
             for item in each:
                 in_flight.append(self.submit(function, item, *shared))
                 if len(in_flight) >= self.window:
-                    yield in_flight.popleft().result()
+                    yield self._value(in_flight.popleft())
             while in_flight:
-                yield in_flight.popleft().result()
+                yield self._value(in_flight.popleft())
+        except ClusterError:
+            raise
         except (Exception, GeneratorExit):
             for future in in_flight:
                 with suppress(Exception):
-                    future.result()
+                    self._value(future)
             raise
 
     def computed(
@@ -208,18 +238,27 @@ class Pool:
         return [values[place] for place in range(len(values))]
 
     def everywhere(self, function: Callable[..., T], *arguments: Any) -> list[T]:
-        """Call a quick function once in each worker's process."""
-        return (
-            list(self._client.run(function, *arguments).values()) if self._client else [function(*arguments)]
-        )
+        """Call a quick function once in each worker's process. One that dies meanwhile is left out."""
+        if not self._client:
+            return [function(*arguments)]
+        return list(self._client.run(function, *arguments, on_error="ignore").values())
 
     def at_exit(self, function: Callable[[], None]) -> None:
         """Call a function in each worker's process when the pool closes, if the workers can be reached."""
         self._at_exit.append(function)
 
-    def peak_memory(self) -> int:
-        """The most that any worker's process has held since it began, in bytes."""
-        return max(self.everywhere(_peak_memory), default=0)
+    def costs(self) -> dict[str, int]:
+        """For a run's summary. The peak is the most that any worker's process has held since it began."""
+        counts = self._retry_counts()
+        present = self._client.nthreads() if self._client else {}
+        return {
+            "peak_memory_bytes": max(self.everywhere(_peak_memory), default=0),
+            "retries": sum(count - self._retries_before.get(process, 0) for process, count in counts.items()),
+            "workers_lost": sum(address not in present for address in self._offer.addresses),
+        }
+
+    def _retry_counts(self) -> dict[str, int]:
+        return dict([count_retries(), *self.everywhere(count_retries)])
 
 
 def _parse_memory(limit: int | str) -> int:

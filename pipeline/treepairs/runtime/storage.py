@@ -1,22 +1,30 @@
 """A place on any fsspec store. Writes appear whole or not at all, and need no rename from the store."""
 
+import errno
+import io
 import os
+import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import fsspec
 
-from treepairs.errors import InputError
+from treepairs.errors import InputError, StoreError, needing
+from treepairs.runtime.retries import patiently
 
+T = TypeVar("T")
 Url = str | os.PathLike[str]
 
-_UNFINISHED = ".unfinished"
+UNFINISHED = ".unfinished"
+
+_SECRET = re.compile(r"://[^/@]*:[^@]*@|://.*[?&][\w-]*(sig|signature|token|key|password)=", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -25,13 +33,17 @@ class Place:
 
     @classmethod
     def at(cls, url: Url) -> "Place":
-        if "::" in os.fspath(url) and "://" not in os.fspath(url):
+        url = without_secret(url)
+        if "::" in url and "://" not in url:
             raise InputError(f'Cannot open {url}: "::" joins URLs, and cannot be part of a name.')
+        if url.startswith(("s3://", "s3a://")):
+            with needing("s3", url):
+                import s3fs  # noqa: F401
         try:
-            fs, path = fsspec.url_to_fs(os.fspath(url))
+            fs, path = fsspec.url_to_fs(url)
         except (ValueError, ImportError) as error:
             raise InputError(f"Cannot open {url}: {error}") from None
-        return cls(path if "file" in fs.protocol else os.fspath(url).rstrip("/"))
+        return cls(path if "file" in fs.protocol else url.rstrip("/"))
 
     def __truediv__(self, name: str) -> "Place":
         return Place(f"{self.url}/{name}")
@@ -45,7 +57,7 @@ class Place:
 
     @cached_property
     def _located(self) -> tuple[Any, str]:
-        return fsspec.url_to_fs(self.url)
+        return fsspec.url_to_fs(self.url, use_listings_cache=False)  # other processes write here too
 
     @property
     def fs(self) -> Any:
@@ -59,30 +71,48 @@ class Place:
     def is_local(self) -> bool:
         return "file" in self.fs.protocol
 
-    def exists(self) -> bool:
-        self.fs.invalidate_cache(self.path)
-        return bool(self.fs.exists(self.path))
+    def patiently(self, call: Callable[[], T]) -> T:
+        """For a call that uses this place, and is safe to repeat."""
+        return call() if self.is_local else patiently(call, self)
 
-    def names(self) -> list[str]:
-        """Of what lies directly in this folder."""
-        self.fs.invalidate_cache(self.path)
+    def info(self) -> dict[str, Any] | None:
+        """None only if the store says that nothing is there. fsspec's `exists` says so of any failure."""
         with suppress(FileNotFoundError, NotADirectoryError):
-            found = (path.rstrip("/").rpartition("/")[2] for path in self.fs.ls(self.path, detail=False))
-            return sorted(name for name in found if not name.endswith(_UNFINISHED))
-        return []
+            return self.patiently(lambda: self.fs.info(self.path))
+        return None
+
+    def exists(self) -> bool:
+        return self.info() is not None
+
+    def is_file(self) -> bool:
+        return bool((info := self.info()) and info["type"] != "directory")
 
     def size(self) -> int | None:
         """None if there is no such file."""
-        self.fs.invalidate_cache(self.path)
-        with suppress(FileNotFoundError):
-            return self.fs.size(self.path)
-        return None
+        return info["size"] if (info := self.info()) else None
+
+    def modified(self) -> datetime:
+        return self.patiently(lambda: self.fs.modified(self.path))
+
+    def names(self) -> list[str]:
+        """Of what lies directly in this folder."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            paths = self.patiently(lambda: self.fs.ls(self.path, detail=False))
+            found = (path.rstrip("/").rpartition("/")[2] for path in paths if path.rstrip("/") != self.path)
+            return sorted(name for name in found if not name.endswith(UNFINISHED))
+        return []
+
+    def files(self) -> dict[str, dict[str, Any]]:
+        """What the store says of every file below this folder, by its path from here."""
+        if not self.exists():
+            return {}
+        # Else a folder that cannot be listed would pass for empty. Object stores list all in one go.
+        strict = {} if self.fs.async_impl else {"on_error": "raise"}
+        found = self.patiently(lambda: self.fs.find(self.path, detail=True, **strict))
+        return {path[len(self.path) + 1 :]: info for path, info in found.items() if not path.endswith("/")}
 
     def sizes(self) -> dict[str, int]:
-        """Of every file below this folder, by its path from here."""
-        self.fs.invalidate_cache(self.path)
-        found = self.fs.find(self.path, detail=True)
-        return {path[len(self.path) + 1 :]: info["size"] for path, info in found.items()}
+        return {name: info["size"] for name, info in self.files().items()}
 
     def free_bytes(self) -> float:
         if not self.is_local:
@@ -93,28 +123,30 @@ class Place:
         return shutil.disk_usage(folder).free
 
     def reader(self) -> IO[bytes]:
-        return self.fs.open(self.path, "rb")
+        file = self.patiently(lambda: self.fs.open(self.path, "rb"))
+        return file if self.is_local else io.BufferedReader(_PatientFile(self, file))
 
     def read(self) -> bytes:
-        return self.fs.cat_file(self.path)
+        return self.patiently(lambda: self.fs.cat_file(self.path))
 
     @contextmanager
     def writer(self, replace: bool = True) -> Iterator[IO[bytes]]:
         if not self.is_local:
             # Closing a store's own file would publish it, even after a failure.
             with tempfile.TemporaryDirectory() as folder:
-                with open(f"{folder}/draft", "wb") as file:
+                with naming_a_full_disk(folder), open(f"{folder}/draft", "wb") as file:
                     yield file
-                self.fs.put_file(file.name, self.path)
+                self.patiently(lambda: self.fs.put_file(file.name, self.path))
             return
-        os.makedirs(os.path.dirname(self.path), exist_ok=True)
-        draft = f"{self.path}.{uuid.uuid4().hex[:8]}{_UNFINISHED}"
+        draft = f"{self.path}.{uuid.uuid4().hex[:8]}{UNFINISHED}"
         try:
-            with open(draft, "wb") as file:
-                yield file
-            (os.replace if replace else os.link)(draft, self.path)
+            with naming_a_full_disk(self):
+                os.makedirs(os.path.dirname(self.path), exist_ok=True)
+                with open(draft, "wb") as file:
+                    yield file
+                (os.replace if replace else os.link)(draft, self.path)
         finally:
-            with suppress(FileNotFoundError):
+            with suppress(FileNotFoundError, NotADirectoryError):
                 os.remove(draft)
 
     def write(self, data: bytes) -> None:
@@ -128,13 +160,55 @@ class Place:
                 with self.writer(replace=False) as file:
                     file.write(data)
             else:
-                self.fs.pipe_file(self.path, data, mode="create")
+                self.patiently(lambda: self.fs.pipe_file(self.path, data, mode="create"))
         except OSError:  # stores differ in which one they raise
-            if self.exists():
-                return False
-            raise
+            if not self.exists():
+                raise
+            return not self.is_local and self.read() == data  # an attempt whose answer was lost
         return True
 
     def remove(self) -> None:
         with suppress(FileNotFoundError):
-            self.fs.rm(self.path, recursive=True)
+            self.patiently(lambda: self.fs.rm(self.path, recursive=True))
+
+
+def without_secret(url: Url) -> str:
+    """A URL is recorded in manifests and logs."""
+    if _SECRET.search(text := os.fspath(url)):
+        raise InputError(
+            f"A {text.partition('://')[0]}:// URL holds a password or a signature. Give it without, "
+            "and the credentials in the environment."
+        )
+    return text
+
+
+@contextmanager
+def naming_a_full_disk(where: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise StoreError(
+            f"Cannot write {where}: {error.strerror}.\nMake room, and run the same command again to go on."
+        ) from None
+
+
+class _PatientFile(io.RawIOBase):
+    def __init__(self, place: Place, file: IO[bytes]) -> None:
+        self._place, self._file = place, file
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._file.seekable()
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._file.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        """fsspec's files move on only after a read that succeeds."""
+        data = self._place.patiently(lambda: self._file.read(len(buffer)))
+        buffer[: len(data)] = data
+        return len(data)

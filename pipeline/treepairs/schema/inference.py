@@ -52,6 +52,23 @@ def infer(summarise: Summariser, overrides: Overrides, roles: Mapping[str, Path]
             as_dicts.add(tuple(filter(is_key, needed.args[0])))
 
 
+def described(schema: Field, summary: Summary) -> Inferred:
+    """Other records' summary, laid out along a schema. Objects that it has as entries count as absent."""
+    summaries = {schema.path: summary}
+    steps: list[Any] = [child.path[-1] for child in schema.children]
+    for child, step in zip(schema.children, steps, strict=True):
+        if step in BRANCHES:
+            own = summary.only(*branch_types(step, steps))
+        elif step is Mark.ITEM:
+            own = summary.as_arrays()[1]
+        elif step is Mark.ANY:
+            own = merge([Summary(), *summary.all_values()])
+        else:
+            own = summary.fields.get(step, Summary())
+        summaries |= described(child, own).summaries
+    return Inferred(schema, summaries)
+
+
 def compares_nothing(schema: Field) -> bool:
     return all(field.children or field.kind in ("ignore", "dict") for field in schema.walk())
 

@@ -1,10 +1,16 @@
 """What readers hand on: records with their places, and what they could not read."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TextIO
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, Self, TextIO
 
+import pyarrow as pa
+
+from treepairs.columns.column import Column, Index
+from treepairs.columns.paths import Path
 from treepairs.errors import InputError
+from treepairs.runtime.storage import Place
+from treepairs.sources.conditions import Condition
 
 MAX_RECORD = 32 * 2**20  # characters
 
@@ -14,6 +20,7 @@ class ReadOptions:
     format: str | None = None
     encoding: str = "utf-8"
     records: tuple[str, ...] = ()  # the keys under which a document keeps its records
+    where: Condition | None = None
 
 
 class Raw(NamedTuple):
@@ -40,12 +47,6 @@ class UnreadableError(Exception):
         self.line, self.cause, self.advice = line, cause, advice
 
 
-class Origin(NamedTuple):
-    source: str
-    line: int
-    text: str
-
-
 class Reject(NamedTuple):
     source: str
     line: int
@@ -64,17 +65,36 @@ class BadRecordError(InputError):
         return BadRecordError(source, line + lines, cause, advice)
 
     def __str__(self) -> str:
-        return "{} line {}: {}.\n{}".format(*self.args).strip()
+        source, line, cause, advice = self.args
+        return f"{place_name(source, line)}: {cause}.\n{advice}".strip()
 
 
-@dataclass
-class Batch:
+def place_name(source: str, line: int) -> str:
+    return f"{Place(source)} {'row' if source.endswith('.parquet') else 'line'} {line}"
+
+
+class Shredded(NamedTuple):
+    column: Column
+    roles: dict[str, pa.Array]
+    faults: dict[int, str]  # why a row cannot be kept; with any, the rest is void
+
+
+class Batch(Protocol):
     """The records of one partition."""
 
     number: int  # within its piece
-    records: list[Any] = field(default_factory=list)
-    origins: list[Origin] = field(default_factory=list)
-    rejects: list[Reject] = field(default_factory=list)
+    rejects: list[Reject]
 
-    def only(self, rows: list[int]) -> "Batch":
-        return Batch(self.number, [self.records[row] for row in rows], [self.origins[row] for row in rows])
+    def __len__(self) -> int: ...
+
+    def only(self, rows: Index) -> Self:
+        """Some ascending rows, and no rejects."""
+
+    def shredded(self, roles: Mapping[str, Path]) -> Shredded: ...
+
+    def places(self) -> tuple[pa.Array, pa.Array]:
+        """Each record's source and line."""
+
+    def reject(self, row: int, reason: str) -> Reject: ...
+
+    def clear(self) -> None: ...

@@ -31,7 +31,7 @@ def export(result: Url, file: Url, *, client: Client | None = None) -> dict[str,
     """Write a result as .npy, .parquet or .csv, and return a summary. With a client, a worker writes it."""
     stored, place = Stored.open(result), Place.at(file)
     check_options(file)
-    if place.fs.isdir(place.path):
+    if place.exists() and not place.is_file():
         raise InputError(f"{place} is a folder. Name a file.")
     with Pool(client=client) as pool:
         pool.call(_WRITERS[_suffix(file)], stored, place)

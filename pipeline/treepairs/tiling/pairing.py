@@ -53,7 +53,7 @@ def pairs(
     own, reference = Corpus.open(corpus), None if against is None else Corpus.open(against)
     learned = None if model is None else Model.open(model)
     published = ResultManifest.latest(root)
-    require_own_folder(root, {GENERATIONS})
+    require_own_folder(root, ResultManifest, {GENERATIONS})
     with Pool(workers, scheduler, client, memory_limit, device) as pool:
         rows = Side(own, own.infer(pool))
         columns = Side(reference, reference.infer(pool)) if reference else rows
@@ -78,11 +78,7 @@ def pairs(
         if not (rebuild or dry_run):
             generation.refuse_if_changed(published)
         schema = lexicons.for_corpus(
-            schema,
-            generation.folder,
-            pool,
-            columns.corpus.records,
-            queries=own.records if reference else None,
+            schema, [generation.folder], pool, columns.corpus, own if reference else None
         )
         work = plan_work(rows, columns, schema, pool, tile, request.knn)
         if pool.gpu:

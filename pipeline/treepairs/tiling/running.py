@@ -101,7 +101,7 @@ class Run:
             "pairs_computed": self.pairs_left,
             "pairs_per_second": rate,
             "projected_memory_bytes": work.budget.peak_bytes,
-            "peak_memory_bytes": pool.peak_memory(),
+            **pool.costs(),
             "empty_texts": dict(empty),
             **self._account(),
         }

@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from treepairs.columns.column import Column, Index
-from treepairs.columns.paths import Path
+from treepairs.columns.column import TEXT, Column, Index
+from treepairs.columns.paths import Path, parse, spell
 from treepairs.corpus.records import Records
+from treepairs.runtime import parquet
 from treepairs.runtime.pool import Pool
+from treepairs.runtime.storage import Place
 from treepairs.schema.fields import Field, Text
 from treepairs.schema.values import values_at
 from treepairs.text.words import counted
@@ -76,3 +79,24 @@ def merged(parts: Iterable[Censuses]) -> Censuses:
             path: whole[path].merged(census) if path in whole else census for path, census in part.items()
         }
     return whole
+
+
+def write(place: Place, censuses: Censuses) -> None:
+    """A row with no word has a field's count of texts."""
+    tables = []
+    for path, census in censuses.items():
+        words, texts = census.commonest_first()
+        words, texts = pa.concat_arrays([pa.nulls(1, TEXT), words.cast(TEXT)]), np.append(census.texts, texts)
+        tables.append(pa.table({"path": pa.repeat(spell(path), len(words)), "word": words, "texts": texts}))
+    with place.writer() as file:
+        parquet.write(file, tables)
+
+
+def read(place: Place) -> Censuses:
+    with parquet.opened(place, "ingest with --rebuild") as file:
+        table = file.read()
+    by_path = {path: table.filter(pc.field("path") == path) for path in table["path"].unique().to_pylist()}
+    return {
+        parse(path): Census(own["texts"][0].as_py(), own.select(["word", "texts"])[1:])
+        for path, own in by_path.items()
+    }

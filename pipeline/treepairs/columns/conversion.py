@@ -1,0 +1,155 @@
+"""Arrow arrays in, a column out: what `shredding` does for Python records, with no object for each value."""
+
+import base64
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyarrow import types
+
+from treepairs.columns import scalars
+from treepairs.columns.column import TEXT, Column, Index, Lists, Scalars
+from treepairs.columns.paths import Mark, Path, Step, spell
+from treepairs.columns.shredding import MANY_KEYS, MAX_DEPTH, keys_are_data
+
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+def convert(array: pa.Array, path: Path = ()) -> tuple[Column, dict[int, str]]:
+    """The array as a column, and why any of its rows cannot be kept."""
+    converter = _Converter()
+    return converter.column(array, np.arange(len(array)), path), converter.faults
+
+
+def as_json_scalars(array: pa.Array) -> pa.Array:
+    """Booleans, numbers or text, as JSON would hold the values. Times are in UTC."""
+    kind = array.type
+    if isinstance(kind, pa.UuidType):
+        return _each_distinct(array.storage, lambda value: str(uuid.UUID(bytes=value)))
+    if isinstance(kind, pa.BaseExtensionType):
+        return as_json_scalars(array.storage)
+    if types.is_dictionary(kind):
+        return as_json_scalars(array.dictionary_decode())
+    if types.is_floating(kind):
+        return array.cast(pa.float64())
+    if types.is_decimal(kind) and kind.scale > 0:
+        return array.cast(TEXT).cast(pa.float64())  # through the digits, so as to round as JSON does
+    if types.is_duration(kind):
+        return pc.divide(array.cast(pa.int64()).cast(pa.float64(), safe=False), _PER_SECOND[kind.unit])
+    if types.is_timestamp(kind) or types.is_time(kind):
+        naive = array.cast(pa.timestamp(kind.unit)) if types.is_timestamp(kind) else array
+        text = pc.replace_substring(naive.cast(TEXT), " ", "T")
+        return pc.replace_substring_regex(text, r"(\.\d*[1-9])0*$|\.0+$", r"\1")  # whatever the unit
+    if types.is_date(kind) or types.is_string(kind) or types.is_string_view(kind):
+        return array.cast(TEXT)
+    if _is_binary(kind):
+        with suppress(pa.ArrowInvalid):
+            return array.cast(pa.large_binary()).cast(TEXT)
+        return _each_distinct(array.cast(pa.large_binary()), _text_of_bytes)
+    if types.is_integer(kind) or types.is_decimal(kind):
+        with suppress(pa.ArrowInvalid):
+            return array.cast(pa.int64())
+    return array
+
+
+class _Converter:
+    def __init__(self) -> None:
+        self.faults: dict[int, str] = {}
+
+    def refuse(self, rows: Index, path: Path, cause: str) -> None:
+        for row in np.unique(rows).tolist():
+            self.faults.setdefault(row, f'"{spell(path)}" {cause}')
+
+    def column(self, array: pa.Array, rows: Index, path: Path) -> Column:
+        """`rows` has each slot's record."""
+        array, size = as_json_scalars(array), len(array)
+        if types.is_floating(array.type):
+            self.refuse(rows[_true(pc.is_inf(array))], path, "holds a number that is not finite")
+            array = pc.if_else(pc.is_finite(array), array, None)
+        if not len(slots := np.flatnonzero(_true(array.is_valid()))):
+            return Column(size)
+        if not types.is_nested(array.type):
+            return Column(size, self.scalars(array.drop_null(), slots, rows, path))
+        if len(path) >= MAX_DEPTH:
+            self.refuse(rows[slots], path, f"is nested more than {MAX_DEPTH} levels deep")
+            return Column(size)
+        if types.is_struct(array.type):
+            children = sorted(zip(array.type.names, array.flatten(), strict=True), key=lambda each: each[0])
+            if len(set(array.type.names)) < len(children):
+                self.refuse(rows[slots], path, "has two columns of one name")
+            fields: dict[Step, Column] = {
+                name: self.column(child, rows, (*path, name)) for name, child in children
+            }
+            return Column(size, objects=slots, fields=fields)
+        if types.is_map(array.type):
+            return replace(self.map(array, rows, path), objects=slots)
+        sizes = pc.list_value_length(array).drop_null().to_numpy().astype(np.int64)
+        items = self.column(array.flatten(), np.repeat(rows[slots], sizes), (*path, Mark.ITEM))
+        return Column(size, arrays=Lists(slots, sizes, items))
+
+    def scalars(self, values: pa.Array, slots: Index, rows: Index, path: Path) -> dict[str, Scalars]:
+        if json_type := _JSON_TYPES.get(values.type):
+            return {json_type: Scalars(slots, values)}
+        if not (types.is_integer(values.type) or types.is_decimal(values.type)):
+            self.refuse(rows[slots], path, f"holds a {values.type}, which has no counterpart in JSON")
+            return {}
+        digits = values.cast(TEXT)
+        fits = np.array([-(2**63) <= int(each) < 2**63 for each in values.to_pylist()])
+        small = {"integer": Scalars(slots[fits], values.filter(fits).cast(pa.int64()))} if fits.any() else {}
+        return small | {"bigint": Scalars(slots[~fits], digits.filter(~fits))}
+
+    def map(self, array: pa.MapArray, rows: Index, path: Path) -> Column:
+        lists = array.cast(pa.list_(array.type.field(0)))
+        keys, values = lists.flatten().flatten()
+        owners = np.repeat(np.arange(len(array)), pc.list_value_length(lists).fill_null(0).to_numpy())
+        if types.is_nested(keys.type):
+            self.refuse(rows[owners], path, "is a map whose keys are not plain values")
+            return Column(len(array))
+        names, codes = scalars.distinct(scalars.tokens(as_json_scalars(keys)))
+        # Of a key that is given twice the last counts, as in JSON.
+        last = np.sort(len(codes) - 1 - np.unique((owners * len(names) + codes)[::-1], return_index=True)[1])
+        last = last[~_true(as_json_scalars(values).is_null(nan_is_null=True))[last]]
+        owners, codes, values = owners[last], codes[last], values.take(last)
+        slots, sizes = np.unique(owners, return_counts=True)
+        if len(names) >= MANY_KEYS and keys_are_data(len(np.unique(codes)), len(codes), len(slots), 1):
+            parts: dict[Step, Column] = {
+                Mark.KEY: Column.of("string", names.take(codes)),
+                Mark.ANY: self.column(values, rows[owners], (*path, Mark.ANY)),
+            }
+            return Column(len(array), entries=Lists(slots, sizes, Column(len(codes), fields=parts)))
+        fields: dict[Step, Column] = {}
+        for name, code in sorted(zip(names.to_pylist(), range(len(names)), strict=True)):
+            own = np.flatnonzero(codes == code)
+            child = self.column(values.take(own), rows[owners[own]], (*path, name))
+            fields[name] = child.moved(owners[own], len(array))
+        return Column(len(array), fields=fields)
+
+
+_JSON_TYPES = {pa.bool_(): "boolean", pa.int64(): "integer", pa.float64(): "float", TEXT: "string"}
+
+
+def _true(flags: pa.Array) -> NDArray[np.bool_]:
+    return flags.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def _is_binary(kind: pa.DataType) -> bool:
+    tests = types.is_binary, types.is_large_binary, types.is_fixed_size_binary, types.is_binary_view
+    return any(test(kind) for test in tests)
+
+
+def _text_of_bytes(value: bytes) -> str:
+    """Old writers mark no text as such. Other bytes are written as JSON usually has them."""
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return base64.b64encode(value).decode()
+
+
+def _each_distinct(array: pa.Array, text_of: Callable[[bytes], str]) -> pa.Array:
+    encoded = array.dictionary_encode()
+    return pa.array(map(text_of, encoded.dictionary.to_pylist()), TEXT).take(encoded.indices)

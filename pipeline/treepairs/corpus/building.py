@@ -1,0 +1,114 @@
+"""A corpus made from all of its sources, with fields that are inferred from them."""
+
+from msgspec.structs import replace
+
+from treepairs.columns.paths import spell
+from treepairs.corpus import ids
+from treepairs.corpus.checks import check_fit
+from treepairs.corpus.intake import Intake
+from treepairs.corpus.manifest import FIELDS, CorpusManifest, Recipe
+from treepairs.corpus.overrides import keep_edits
+from treepairs.corpus.records import Records
+from treepairs.corpus.store import Corpus, digest_of_fields, recounted, summarise_all
+from treepairs.errors import InputError, did_you_mean
+from treepairs.runtime.progress import log
+from treepairs.runtime.storage import Place
+from treepairs.schema.fieldsfile import Overrides, render
+from treepairs.schema.inference import Inferred
+from treepairs.sources.finding import in_row_order
+
+
+def build(intake: Intake, old: Corpus | None, overrides: Overrides, rebuild: bool) -> tuple[Corpus, Inferred]:
+    """Partitions that came of the same sources and options are kept."""
+    if old and not rebuild:
+        _refuse_if_changed(old, intake)
+    kept = old if old and not rebuild and old.is_whole else None
+    if kept and _fields_stand(kept, overrides):
+        log.info("%s is up to date.", kept.root)
+        return kept, kept.infer(intake.pool)
+    with intake.all_or_nothing():
+        manifest = replace(
+            kept.manifest if kept else _written(intake),
+            generation=old.manifest.generation + 1 if old else 1,
+            overrides=overrides.spelled(),
+            baselines={},
+        )
+        corpus = Corpus(intake.job.out, manifest)
+        with intake.run.stage("check"):
+            inferred = corpus.infer(intake.pool, overrides)
+            if overrides.entries or _spans_all_floats(inferred):
+                check_fit(corpus.records, inferred.schema, intake.pool)
+        intake.run.lock.confirm()
+        _publish(corpus, render(inferred.schema), old)
+    if not kept:
+        intake.remove_unused(manifest)
+    return corpus, inferred
+
+
+def _refuse_if_changed(old: Corpus, intake: Intake) -> None:
+    if old.manifest.seen != {file.url: file for file in in_row_order(intake.sources)}:
+        raise InputError(
+            f"{old.root} is already a corpus, made with other sources.\n"
+            "Pass --append to take in what is new, or --rebuild to replace it."
+        )
+    if old.manifest.batches[-1].options != intake.options:
+        raise InputError(
+            f"{old.root} is already a corpus, made with other options. Pass --rebuild to replace it."
+        )
+
+
+def _written(intake: Intake) -> CorpusManifest:
+    files, job = in_row_order(intake.sources), intake.job
+    written = intake.write(files)
+    if not written.partitions:
+        which = " that meet --where" if job.reading.where else ""
+        which = " that can be read; drop --on-error quarantine to see why" if written.quarantined else which
+        raise InputError(f"{Place(intake.sources[0].name)} and any other sources hold no records{which}.")
+    roles = intake.roles(written, {})
+    for role in job.roles.keys() - roles.keys():
+        if intake.options[role]:
+            advice = did_you_mean(path := spell(job.roles[role]), written.summary.fields)
+            raise InputError(f'No record has a value for --{role} "{path}". {advice}')
+    records, summary = Records(job.out, tuple(written.partitions), roles), written.summary
+    with intake.run.stage("check"):
+        repeated = ids.duplicates(records, intake.on_duplicate, intake.pool)
+    if len(repeated):
+        log.info("Dropped %d that repeat an id.", len(repeated))
+        records = recounted(intake.without(records, repeated), intake.pool)
+        summary = summarise_all(records, intake.pool)
+    return CorpusManifest(
+        version=CorpusManifest.newest_version,
+        generation=0,
+        batches=[Recipe(files, intake.options)],
+        tables={"records": list(records.partitions)},
+        roles=records.roles,
+        summary=intake.store_summary(summary),
+        overrides={},
+        quarantined=dict(sorted(written.quarantined.items())),
+        snapshots=intake.snapshots,
+    )
+
+
+def _publish(corpus: Corpus, fields: str, old: Corpus | None) -> None:
+    """The fields file is absent meanwhile, so that no stop can leave the old one beside the new manifest."""
+    root = corpus.root
+    if old and old.is_edited:
+        keep_edits(root)
+    if not old or old.manifest.fields:
+        (root / FIELDS).remove()
+    if not replace(corpus.manifest, fields=fields, fields_digest=digest_of_fields(fields)).publish(root):
+        raise InputError(f"Another ingest finished {root} first, so this one has been dropped.")
+    (root / FIELDS).write(fields.encode())
+
+
+def _fields_stand(corpus: Corpus, overrides: Overrides) -> bool:
+    """Edits stay in force, unless --fields is given."""
+    if corpus.manifest.overrides != overrides.spelled() or (overrides.entries and corpus.is_edited):
+        return False
+    return corpus.restore_fields_file()
+
+
+def _spans_all_floats(inferred: Inferred) -> bool:
+    """The one way in which values can fail to fit the settings that were inferred from them."""
+    moments = (summary.scalars().numbers for summary in inferred.summaries.values())
+    return any(each.high - each.low == float("inf") for each in moments)

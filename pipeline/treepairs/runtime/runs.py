@@ -1,0 +1,77 @@
+"""A run holds its output's lock, times its stages, and leaves a summary there, however it ends."""
+
+import json
+import os
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from treepairs.runtime import retries
+from treepairs.runtime.locks import Lock
+from treepairs.runtime.manifests import RUNS
+from treepairs.runtime.storage import Place
+
+Summary = dict[str, Any]
+
+
+class Run:
+    def __init__(self, command: str, root: Place, writes: bool = True) -> None:
+        self.command, self.root, self._writes = command, root, writes
+        self._began, self._started = time.monotonic(), datetime.now(UTC)
+        self._stages: dict[str, float] = defaultdict(float)
+        self._summary: Summary = {}
+        self.lock = Lock(root)
+
+    def __enter__(self) -> Self:
+        self._closing = ExitStack()
+        if self._writes:
+            self._closing.callback(self._remove_empty_folders, list(self._absent_folders()))
+            self._closing.enter_context(self.lock)
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        with retries.impatiently() if error else nullcontext(), self._closing:
+            if error and self._writes:
+                status = "stopped" if isinstance(error, KeyboardInterrupt) else "failed"
+                with suppress(Exception):  # the store may be what failed
+                    if any(not name.startswith(".") for name in self.root.names()):
+                        self._write(status, self._timed({"error": str(error) or None}))
+            elif self._writes:
+                self._write("done", self._summary)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            self._stages[name] += time.monotonic() - began
+
+    def done(self, summary: Summary) -> Summary:
+        self._summary = self._timed(summary)
+        return self._summary
+
+    def _timed(self, summary: Summary) -> Summary:
+        return summary | {"stages": dict(self._stages), "seconds": time.monotonic() - self._began}
+
+    def _write(self, status: str, summary: Summary) -> None:
+        about = {"command": self.command, "status": status, "started": self._started.isoformat()}
+        name = f"{self._started:%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:4]}.json"
+        (self.root / RUNS / name).write(json.dumps(about | summary, indent=1).encode())
+
+    def _absent_folders(self) -> Iterator[str]:
+        folder = self.root.path
+        while self.root.is_local and not os.path.exists(folder):
+            yield folder
+            folder = os.path.dirname(folder)
+
+    @staticmethod
+    def _remove_empty_folders(folders: list[str]) -> None:
+        """That the lock made, so that a refused run leaves nothing."""
+        with suppress(OSError):
+            for folder in folders:
+                os.rmdir(folder)

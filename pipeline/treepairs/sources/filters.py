@@ -1,0 +1,158 @@
+"""A condition as an Arrow filter: on a table's typed columns, or on records that have no types."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyarrow import types
+
+from treepairs.columns import scalars
+from treepairs.columns.column import TEXT
+from treepairs.columns.paths import spell
+from treepairs.columns.roles import value_at
+from treepairs.errors import InputError, did_you_mean
+from treepairs.sources.conditions import Comparison, Condition, Keys
+
+Constants = Mapping[str, pa.Scalar]  # columns that a file's place gives, and that it need not hold
+
+_UNKNOWN = pc.scalar(pa.scalar(None, pa.bool_()))
+
+
+def type_at(schema: pa.Schema, keys: Keys) -> pa.DataType | None:
+    kind = pa.struct(schema)
+    for key in keys:
+        if not types.is_struct(kind) or key not in kind.names:
+            return None
+        kind = kind.field(key).type
+    return kind
+
+
+def require_columns(condition: Condition, schema: pa.Schema, table: object) -> None:
+    for comparison in condition.comparisons():
+        if (kind := type_at(schema, comparison.keys)) is None:
+            advice = (
+                did_you_mean(comparison.keys[0], schema.names)
+                if comparison.keys[0] not in schema.names
+                else ""
+            )
+            raise InputError(f'--where names "{spell(comparison.keys)}", which {table} lacks. {advice}')
+        typed_value(comparison, kind)
+
+
+def typed_value(comparison: Comparison, kind: pa.DataType) -> pa.Scalar | None:
+    """The comparison's value, as one to compare with a column of this type."""
+    value, kind = comparison.value, kind.value_type if types.is_dictionary(kind) else kind
+    if value is None or types.is_null(kind):
+        return None
+    numeric = types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)
+    with suppress(pa.ArrowException, OverflowError, ValueError):
+        if isinstance(value, str) and types.is_timestamp(kind):
+            moment = scalars.seconds(pa.array([value], TEXT))[0]
+            return pa.scalar(round(moment * 10**6), pa.timestamp("us", kind.tz and "UTC"))
+        if isinstance(value, str) and not types.is_nested(kind):
+            return pa.scalar(value).cast(kind)
+        if types.is_boolean(kind) if isinstance(value, bool) else numeric:
+            with suppress(pa.ArrowException):
+                return pa.scalar(str(value)).cast(kind)
+            return pa.scalar(value)
+    raise InputError(f'--where compares "{spell(comparison.keys)}", which is of type {kind}, with {value!r}.')
+
+
+def on_columns(condition: Condition, schema: pa.Schema, constants: Constants) -> pc.Expression:
+    def meaning(comparison: Comparison) -> pc.Expression:
+        if comparison.keys[0] in constants:
+            return _on_constant(comparison, constants)
+        if (kind := type_at(schema, comparison.keys)) is None:
+            return pc.scalar(True) if comparison.value is None else _UNKNOWN
+        field, value = pc.field(*comparison.keys), typed_value(comparison, kind)
+        if comparison.value is None:
+            return field.is_null()
+        return _UNKNOWN if value is None else comparison.compare(field, value)
+
+    return condition.fold(meaning)
+
+
+def may_hold(
+    condition: Condition, constants: Constants, extremes: tuple[pa.StructScalar | None, ...] = ()
+) -> bool:
+    """False if a file is ruled out by its constants, or by the least and greatest values of its columns."""
+
+    def meaning(comparison: Comparison) -> pc.Expression:
+        if comparison.keys[0] in constants:
+            return _on_constant(comparison, constants)
+        return _on_extremes(comparison, extremes)
+
+    return _evaluated(condition.fold(meaning), pa.table({"row": [0]}))[0].as_py() is not False
+
+
+def holds_in_table(expression: pc.Expression, table: pa.Table) -> NDArray[np.bool_]:
+    return _evaluated(expression, table).fill_null(False).to_numpy().copy()
+
+
+def holds_in_records(condition: Condition, records: Sequence[Any]) -> NDArray[np.bool_]:
+    """A value is compared as a number with a number, and as text with anything else."""
+    columns: dict[str, pa.Array] = {}
+
+    def meaning(comparison: Comparison) -> pc.Expression:
+        as_number = isinstance(comparison.value, int | float) and not isinstance(comparison.value, bool)
+        if (name := repr((comparison.keys, as_number))) not in columns:
+            values = (value_at(record, comparison.keys) for record in records)
+            texts = pa.array([None if each is None else scalars.token(each) for each in values], TEXT)
+            columns[name] = _as_numbers(texts) if as_number else texts
+        if comparison.value is None:
+            return pc.field(name).is_null()
+        return comparison.compare(
+            pc.field(name), comparison.value if as_number else scalars.token(comparison.value)
+        )
+
+    return holds_in_table(condition.fold(meaning), pa.table(columns))
+
+
+def _as_numbers(texts: pa.Array) -> pa.Array:
+    with suppress(pa.ArrowInvalid):
+        return texts.cast(pa.int64())  # floats would merge large ones
+    return pa.array(scalars.numbers(texts), from_pandas=True)
+
+
+def _on_constant(comparison: Comparison, constants: Constants) -> pc.Expression:
+    """A folder's name is text, and is compared as a record's value is."""
+    alone, value = Condition(any, (comparison,)), constants[comparison.keys[0]]
+    if not value.is_valid and comparison.value is not None:
+        return _UNKNOWN
+    if types.is_string(value.type):
+        return pc.scalar(bool(holds_in_records(alone, [{comparison.keys[0]: value.as_py()}])[0]))
+    table = pa.table({comparison.keys[0]: pa.repeat(value, 1)})
+    return pc.scalar(bool(holds_in_table(on_columns(alone, table.schema, {}), table)[0]))
+
+
+def _on_extremes(comparison: Comparison, extremes: tuple[pa.StructScalar | None, ...]) -> pc.Expression:
+    """What holds for every value between them, if anything does.
+
+    Only whole numbers and dates are trusted: writers cut long text short, round times, and pass over NaN.
+    """
+    for key in comparison.keys:
+        extremes = tuple(each[key] if each and key in each else None for each in extremes)
+    if comparison.value is None or not extremes or not all(e is not None and e.is_valid for e in extremes):
+        return _UNKNOWN
+    low, high = extremes
+    assert low is not None
+    assert high is not None
+    if not (types.is_integer(low.type) or types.is_date(low.type)):
+        return _UNKNOWN
+    value = typed_value(comparison, low.type)
+    assert value is not None
+    least, greatest, given = low.as_py(), high.as_py(), value.as_py()
+    outcomes = {
+        comparison.compare(each, given) for each in (least, min(max(given, least), greatest), greatest)
+    }
+    return pc.scalar(outcomes.pop()) if len(outcomes) == 1 else _UNKNOWN
+
+
+def _evaluated(expression: pc.Expression, table: pa.Table) -> pa.ChunkedArray:
+    import pyarrow.dataset
+
+    return pyarrow.dataset.dataset(table).to_table(columns={"holds": expression}, use_threads=False)["holds"]

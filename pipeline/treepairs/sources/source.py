@@ -1,0 +1,62 @@
+"""What a user's source turns out to be: some files, and for those of a table, how to read each."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import pyarrow as pa
+from fsspec.utils import infer_compression
+from msgspec import Struct
+
+from treepairs.columns.column import Index
+from treepairs.sources.conditions import Condition
+
+Snapshot = dict[str, Any]
+
+_COMPRESSION_RATIO = 10  # a guess, which only decides how work is shared
+
+
+class SourceFile(Struct, frozen=True):
+    url: str
+    size: int
+    stamp: str  # changes when the file does
+
+    @property
+    def compression(self) -> str | None:
+        return infer_compression(self.url)
+
+    @property
+    def text_bytes(self) -> int:
+        is_packed = self.compression or self.url.endswith(".parquet")
+        return self.size * (_COMPRESSION_RATIO if is_packed else 1)
+
+
+class Rows(NamedTuple):
+    table: pa.Table
+    numbers: Index  # in their file, from 1
+
+
+class Scan(Protocol):
+    """Reads one file of a table, on a worker."""
+
+    @property
+    def splits(self) -> bool:
+        """Whether it heeds a span."""
+
+    def rows(
+        self, where: Condition | None, span: tuple[int, int] | None = None, only: str | None = None
+    ) -> Iterator[Rows]:
+        """Those that meet the condition and start in a span of bytes. `only` spares all other columns."""
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # a table's begins the URL of each of its files
+    files: list[SourceFile]
+    scans: Mapping[str, Scan] = field(default_factory=dict)  # by URL
+    is_table: bool = False  # if so, rows leave it with their files
+    snapshot: Snapshot | None = None
+    only_moved_since: Callable[[Snapshot], bool] = lambda _: False  # its rows, by compaction
+
+    def holds(self, url: str) -> bool:
+        return url.startswith(self.name + "/")
