@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from treepairs import pairs
+from treepairs import load, pairs
 from treepairs.columns.shredding import shred
 from treepairs.model.lexicons import for_column
 from treepairs.schema.fieldsfile import Overrides
@@ -186,3 +186,13 @@ def interrupt(monkeypatch, corpus, out, after, **options):
         patched.setattr(sizing, "task_side", lambda grid, *_: grid.cell)
         with pytest.raises(KeyboardInterrupt):
             pairs(corpus, out, **options)
+
+
+def assert_same_result(found, expected):
+    found, expected = load(found), load(expected)
+    assert found.ids.tolist() == expected.ids.tolist()
+    assert found.column_ids.tolist() == expected.column_ids.tolist()
+    if repr(found).endswith("matrix>"):
+        np.testing.assert_array_equal(found.to_numpy(), expected.to_numpy())
+    else:
+        assert found.to_table().equals(expected.to_table())

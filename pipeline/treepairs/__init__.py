@@ -14,11 +14,13 @@ if TYPE_CHECKING:
     from treepairs.tiling.in_memory import pairwise
     from treepairs.tiling.pairing import pairs
     from treepairs.tiling.result import Result, load
+    from treepairs.upkeep import clean
 
 __all__ = [
     "HTD",
     "InputError",
     "Result",
+    "clean",
     "export",
     "ingest",
     "inspect",
@@ -34,6 +36,7 @@ _HOMES = {
     "HTD": "learning.htd",
     "InputError": "errors",
     "Result": "tiling.result",
+    "clean": "upkeep",
     "export": "tiling.exporting",
     "ingest": "corpus.ingestion",
     "inspect": "analysis.inspection",

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from inspect import signature
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
+from treepairs import upkeep
 from treepairs.corpus import ingestion
 from treepairs.errors import InputError, did_you_mean
 from treepairs.learning import learner
@@ -31,6 +33,7 @@ _COMMANDS = {
     "learn": _Command(learner.learn, Options),
     "pairs": _Command(pairing.pairs, pairing.check_options),
     "export": _Command(exporting.export, exporting.check_options),
+    "clean": _Command(upkeep.clean, upkeep.check_options),
 }
 
 # Arguments are text unless listed here. Those about where to compute stand at the top of the file.
@@ -38,8 +41,8 @@ _TYPES: dict[str, Any] = {
     "sources": str | list[str],
     "fields": str | dict[str, Any],
     **dict.fromkeys(("knn", "tile", "workers", "seed", "steps", "shards", "batch", "draws"), int),
-    **dict.fromkeys(("radius", "rate", "penalty"), float),
-    **dict.fromkeys(("dry_run", "rebuild", "ignore_labels"), bool),
+    **dict.fromkeys(("radius", "rate", "penalty", "keep_days"), float),
+    **dict.fromkeys(("dry_run", "rebuild", "ignore_labels", "append", "distinct", "groups"), bool),
 }
 _SHARED = ("workers", "scheduler", "device", "memory_limit")
 
@@ -51,6 +54,7 @@ def run(
     memory_limit: int | str | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
+    kubernetes: str | None = None,
     client: Client | None = None,
 ) -> dict[str, Any]:
     """Run a job file's steps in order, and return their summaries. The arguments override the file's."""
@@ -65,11 +69,23 @@ def run(
         shared |= {"workers": workers, "scheduler": scheduler, "client": client}
     shared |= {name: value for name, value in (("device", device), ("memory_limit", memory_limit)) if value}
     check_device(shared.get("device", "auto"))
-    summaries = []
-    for name, arguments in steps:
-        call = _COMMANDS[name].call
-        summaries.append({"command": name} | call(**arguments, **_taken_by(call, shared)))
-    return {"job": place.url, "steps": summaries}
+    with _on_kubernetes(kubernetes, shared) if kubernetes else nullcontext(shared) as shared:
+        return {"job": place.url, "steps": [_done(name, arguments, shared) for name, arguments in steps]}
+
+
+def _done(name: str, arguments: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
+    call = _COMMANDS[name].call
+    return {"command": name} | call(**arguments, **_taken_by(call, shared))
+
+
+@contextmanager
+def _on_kubernetes(name: str, shared: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    from treepairs.runtime.kubernetes import cluster
+
+    if shared.get("scheduler") or shared.get("client") or (shared.get("workers") or 0) < 1:
+        raise InputError("--kubernetes starts a cluster of its own. Give it --workers N, and no scheduler.")
+    with cluster(name, shared["workers"]) as client:
+        yield shared | {"workers": None, "client": client}
 
 
 def _step(step: Any, where: str) -> tuple[str, dict[str, Any]]:

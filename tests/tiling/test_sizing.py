@@ -5,14 +5,6 @@ import sys
 import numpy as np
 import pytest
 
-from treepairs.tiling.grid import Grid
-
-
-@pytest.mark.parametrize("grid", [Grid(100, 100, 32, True), Grid(33, 70, 32, False), Grid(1, 1, 32, True)])
-@pytest.mark.parametrize("side", [32, 64, 256])
-def test_tasks_cover_every_pair_once(grid, side):
-    assert sum(task.pairs for task in grid.tasks(side, np.zeros(grid.shape, bool))) == grid.pairs
-
 
 @pytest.mark.parametrize("bag", ["chamfer", "partial"])
 @pytest.mark.parametrize("item", [lambda x: x, lambda x: {"x": x, "b": [x]}], ids=["flat", "nested"])

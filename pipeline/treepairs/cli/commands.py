@@ -71,7 +71,9 @@ def _options(
 
 @app.command()
 def ingest(
-    sources: Annotated[list[str], Argument(metavar="SOURCE...", help="Files, folders, globs or URLs.")],
+    sources: Annotated[
+        list[str], Argument(metavar="SOURCE...", help="Files, folders, globs, tables or URLs.")
+    ],
     out: Annotated[str, Option(metavar="CORPUS", help="The folder to write.")],
     id: Annotated[str | None, _role("id")] = None,
     label: Annotated[str | None, _role("label")] = None,
@@ -79,18 +81,29 @@ def ingest(
     fields: Annotated[
         str | None, Option(metavar="FILE", help="Settings that override what is inferred.")
     ] = None,
-    format: Annotated[str | None, Option(metavar="jsonl|json", help="[default: by each file's name]")] = None,
+    append: Annotated[
+        bool, Option("--append", help="Take in what has changed, under the same fields.")
+    ] = False,
+    where: Annotated[
+        str | None, Option(metavar="SQL", help="Keep the rows that meet this condition.")
+    ] = None,
+    format: Annotated[
+        str | None, Option(metavar="F", help="jsonl, json, parquet, delta or iceberg. [default: by name]")
+    ] = None,
     records: Annotated[
         str | None, Option(metavar="PATH", help="The key under which the records stand.")
     ] = None,
     encoding: Annotated[str, Option(metavar="E", help="Of the text.")] = "utf-8",
     on_error: Annotated[str, Option(metavar="fail|quarantine", help="What a bad record does.")] = "fail",
+    on_duplicate: Annotated[
+        str, Option(metavar="fail|first|last", help="Which of equal ids stays.")
+    ] = "fail",
     rebuild: Annotated[bool, Option("--rebuild", help="Replace the corpus that is there.")] = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
-    """Turn JSON or JSON Lines into a corpus, and infer its fields."""
+    """Turn JSON, Parquet, or Delta or Iceberg tables into a corpus, and infer its fields."""
     _call("ingest", rendering.ingest, locals())
 
 
@@ -143,6 +156,10 @@ def pairs(
     ] = None,
     knn: Annotated[int | None, Option(metavar="K", help="Keep each record's K nearest.")] = None,
     radius: Annotated[float | None, Option(metavar="R", help="Keep the pairs at most R apart.")] = None,
+    within: Annotated[
+        str | None, Option(metavar="FIELD", help="Compare only records that agree in it.")
+    ] = None,
+    distinct: Annotated[bool, Option("--distinct", help="Let one record stand for all its equals.")] = False,
     tile: Annotated[int | None, Option(metavar="N", help="The most records a side in a tile.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only estimate time, memory and output.")] = False,
     rebuild: Annotated[bool, Option("--rebuild", help="Build anew; the old result stays readable.")] = False,
@@ -159,11 +176,26 @@ def pairs(
 @app.command()
 def export(
     result: Annotated[str, Argument(metavar="RESULT")],
-    file: Annotated[str, Argument(metavar="FILE")],
+    file: Annotated[str, Argument(metavar="FILE|TABLE")],
+    format: Annotated[
+        str | None, Option(metavar="F", help="npy, parquet, csv, delta or iceberg. [default: by name]")
+    ] = None,
+    groups: Annotated[bool, Option("--groups", help="Write each record's group from --distinct.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Write a result as .npy, .parquet or .csv."""
+    """Write a result to a file, or to a Delta or Iceberg table in one commit."""
     _call("export", rendering.export, locals())
+
+
+@app.command()
+def clean(
+    path: Annotated[str, Argument(metavar="CORPUS|MODEL|RESULT")],
+    keep_days: Annotated[float, Option(metavar="N", help="Keep what was current within N days.")] = 7,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only count what would go.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Remove superseded generations, and what stopped runs have left."""
+    _call("clean", rendering.clean, locals())
 
 
 @app.command()
@@ -173,6 +205,9 @@ def run(
     memory_limit: MemoryLimit = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
+    kubernetes: Annotated[
+        str | None, Option(metavar="NAME", help="Start the workers from the PodTemplates NAME-*.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Run the steps of a job file."""

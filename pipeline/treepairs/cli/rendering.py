@@ -10,7 +10,9 @@ Summary = dict[str, Any]
 
 def ingest(summary: Summary) -> None:
     counts = f"{plural(summary['records'], 'record')} with {plural(summary['fields'], 'field')} to compare"
-    print(f"{_short(summary['corpus'])}: {counts}, in {duration(summary['seconds'])}.")
+    changes = [f"{summary[name]:,} {name}" for name in ("added", "updated", "deleted") if summary.get(name)]
+    changed = f" ({', '.join(changes)})" if changes else ""
+    print(f"{_short(summary['corpus'])}: {counts}{changed}, in {duration(summary['seconds'])}.")
 
 
 def learn(summary: Summary) -> None:
@@ -71,12 +73,20 @@ def pairs(summary: Summary) -> None:
 
 
 def export(summary: Summary) -> None:
-    print(f"{_short(summary['file'])}: {size(summary['bytes'])}.")
+    state = next((f"{name} {summary[name]}" for name in ("version", "snapshot") if name in summary), None)
+    print(f"{_short(summary['file'])}: {state or size(summary['bytes'])}.")
+
+
+def clean(summary: Summary) -> None:
+    what = f"{plural(summary['generations'], 'generation')} and {plural(summary['files'], 'file')}"
+    verb = "would remove" if summary["dry_run"] else "removed"
+    print(f"{_short(summary['path'])}: {verb} {what}, {size(summary['bytes'])}.")
 
 
 def run(summary: Summary) -> None:
+    renderers = {each.__name__: each for each in (ingest, learn, pairs, export, clean)}
     for step in summary["steps"]:
-        {"ingest": ingest, "learn": learn, "pairs": pairs, "export": export}[step["command"]](step)
+        renderers[step["command"]](step)
 
 
 def inspect(summary: Summary) -> None:
@@ -85,11 +95,13 @@ def inspect(summary: Summary) -> None:
 
 def _result(summary: Summary) -> str:
     name, rows = _short(summary["result"]), summary["rows"]
+    noun = "distinct record" if summary["distinct"] else "record"
     if summary["neighbors"] is None:
-        return f"{name}: a {rows:,} x {summary['columns']:,} matrix."
+        return f"{name}: a {rows:,} x {summary['columns']:,} matrix{f' of {noun}s' * summary['distinct']}."
     rule = f"the {summary['knn']:,} nearest" if summary["knn"] else f"all within {summary['radius']:g}"
+    rule += f" with the same {summary['within']}" if summary["within"] else ""
     graph = f" The graph has {plural(summary['components'], 'component')}." if summary["components"] else ""
-    return f"{name}: {plural(summary['neighbors'], 'neighbour')} of {plural(rows, 'record')}, {rule}.{graph}"
+    return f"{name}: {plural(summary['neighbors'], 'neighbour')} of {plural(rows, noun)}, {rule}.{graph}"
 
 
 def _distances(summary: Summary) -> None:

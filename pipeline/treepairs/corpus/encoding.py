@@ -57,6 +57,12 @@ def _spread(values: pa.Array, slots: Index, size: int) -> pa.Array:
     return values.take(pa.array(places, mask=places < 0))
 
 
+def holding(key: Step, names: list[str]) -> list[str]:
+    """Those of a table's columns that may hold values under a top-level key."""
+    paths = {name: parse(name.rpartition(":")[0]) for name in names if ":" in name}
+    return [name for name, path in paths.items() if not path or path[0] == key or isinstance(path[0], Mark)]
+
+
 def decode(table: pa.Table) -> Column:
     """Columns without a type in their name, such as the id, are passed over."""
     stored: dict[Path, dict[str, Scalars]] = defaultdict(dict)

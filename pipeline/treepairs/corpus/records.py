@@ -1,8 +1,8 @@
 """Reading rows of a corpus. A `Records` is small, and tasks carry just the part that they need."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,7 @@ _DWARFING = 8
 
 
 class _Pick(NamedTuple):
+    root: Place
     first: int  # the corpus's row number for the partition's first row
     rows: Index
 
@@ -39,6 +40,15 @@ class Records:
     roles: dict[str, Role]
     first: int = 0  # the number of the first row
     picks: tuple[_Pick, ...] = ()  # for each partition, if only some of its rows count
+
+    @classmethod
+    def chained(cls, parts: Sequence["Records"]) -> "Records":
+        """One after another, numbered anew from 0. They may lie in different folders."""
+        picked = [part if part.picks else part.only(part.rows()) for part in parts]
+        partitions = tuple(partition for part in picked for partition in part.partitions)
+        return replace(
+            parts[0], partitions=partitions, first=0, picks=tuple(p for each in picked for p in each.picks)
+        )
 
     @cached_property
     def starts(self) -> Index:
@@ -64,8 +74,7 @@ class Records:
                 heaviest = items, min(int(np.searchsorted(own, row)), len(own) - 1)
                 partition = structs.replace(partition, rows=len(own), items=items + others, heaviest=heaviest)
             partitions.append(partition)
-            first = self.picks[at].first if self.picks else int(self.starts[at])
-            picks.append(_Pick(first, self._in_file(at, own).astype(np.int32)))
+            picks.append(_Pick(*self._origin(at), self._in_file(at, own).astype(np.int32)))
         return Records(self.root, tuple(partitions), self.roles, 0, tuple(picks))
 
     def each(self) -> Iterator["Records"]:
@@ -78,12 +87,25 @@ class Records:
         """`rows` are in ascending order."""
         return concatenate([encoding.decode(self.stored(at, own)) for at, own in self._by_partition(rows)])
 
+    def read_at(self, path: Path) -> Column:
+        """The values under some keys, for which most columns need not be read."""
+        tables = (
+            self._stored(at, None, partial(encoding.holding, path[0])) for at in range(len(self.partitions))
+        )
+        return reduce(Column.child, path, concatenate(list(map(encoding.decode, tables))))
+
     def stored(self, at: int, rows: Index | None = None, columns: Collection[str] | None = None) -> pa.Table:
         """Rows of one partition, as its file has them; of the columns given, those that it has."""
+        return self._stored(
+            at, rows, lambda names: None if columns is None else [n for n in columns if n in names]
+        )
+
+    def _stored(
+        self, at: int, rows: Index | None, choose: Callable[[list[str]], list[str] | None]
+    ) -> pa.Table:
         rows = self._in_file(at, np.arange(self.partitions[at].rows) if rows is None else rows)
-        with parquet.opened(self.root / self.partitions[at].file, "ingest with --rebuild") as file:
-            names = None if columns is None else [name for name in columns if name in file.schema_arrow.names]
-            return take_rows(file, rows, names)
+        with parquet.opened(self._origin(at)[0] / self.partitions[at].file, "ingest with --rebuild") as file:
+            return take_rows(file, rows, choose(file.schema_arrow.names))
 
     def prepare(self, rows: Index, distance: Distance) -> Block:
         return distance.prepare(self.read(rows), lambda at: self.name(int(rows[at])))
@@ -95,10 +117,7 @@ class Records:
     def role_tables(self) -> Iterator[pa.Table]:
         """Each partition's ids, and its labels and splits if the corpus has them."""
         for at, partition in enumerate(self.partitions):
-            stored, first = (
-                self.stored(at, None, self.roles),
-                self.picks[at].first if self.picks else self.starts[at],
-            )
+            stored, first = self.stored(at, None, self.roles), self._origin(at)[1]
             columns = {"id": pa.array(first + self._in_file(at, np.arange(partition.rows)))}
             for name, role in self.roles.items():
                 values = (
@@ -154,6 +173,11 @@ class Records:
         bounds = np.searchsorted(rows, self.starts)
         for at in np.flatnonzero(np.diff(bounds)).tolist():
             yield at, rows[bounds[at] : bounds[at + 1]] - self.starts[at]
+
+    def _origin(self, at: int) -> tuple[Place, int]:
+        return (
+            (self.picks[at].root, self.picks[at].first) if self.picks else (self.root, int(self.starts[at]))
+        )
 
     def _in_file(self, at: int, rows: Index) -> Index:
         return self.picks[at].rows[rows].astype(np.int64) if self.picks else rows

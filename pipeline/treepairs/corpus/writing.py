@@ -97,13 +97,13 @@ def _write_batch(batch: Batch, name: str, ingest: Ingest, written: Written) -> N
         beside = {role: array for role, array in roles.items() if array.null_count < len(array)}
         beside |= dict(zip(("source", "line"), batch.places(), strict=True))
         table = pa.table(beside | encoding.encode(column))
-        written.partitions.append(_write_partition(table, items, ingest.out, f"{PARTITIONS}/{name}.parquet"))
+        written.partitions.append(write_partition(table, items, ingest.out, f"{PARTITIONS}/{name}.parquet"))
 
 
 def rewrite_partition(records: Records, file: str) -> Partition:
     """Some rows of one partition, as a new one."""
     table = records.stored(0)
-    partition = _write_partition(table, encoding.decode(table).item_counts(), records.root, file)
+    partition = write_partition(table, encoding.decode(table).item_counts(), records.root, file)
     return replace(partition, lines_before=records.partitions[0].lines_before)
 
 
@@ -121,7 +121,7 @@ def write_rejects(place: Place, rejects: list[Reject]) -> None:
     place.write("".join(json.dumps(reject._asdict()) + "\n" for reject in rejects).encode())
 
 
-def _write_partition(table: pa.Table, items: Index, out: Place, file: str) -> Partition:
+def write_partition(table: pa.Table, items: Index, out: Place, file: str) -> Partition:
     parquet.write(sink := io.BytesIO(), [table], _GROUP_ROWS)
     data = sink.getvalue()
     (out / file).write(data)

@@ -29,10 +29,10 @@ from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log
 from treepairs.runtime.runs import Run
 from treepairs.runtime.storage import Place, Url
+from treepairs.schema.changes import field_changes, lexicon_changes, listed, was_and_is
 from treepairs.schema.fields import Field, flatten, text_fields, with_bag_distance
 from treepairs.schema.fieldsfile import render
 from treepairs.schema.inference import compares_nothing
-from treepairs.tiling.generations import field_changes, lexicon_changes, listed, was_and_is
 from treepairs.tiling.planning import Side, plan_work
 
 if TYPE_CHECKING:

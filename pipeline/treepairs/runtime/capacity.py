@@ -53,7 +53,8 @@ def of_cluster(client: Client, device: str) -> Capacity:
     if not client.nthreads():
         log.warning("The cluster has no workers yet; waiting for one.")
         wait_for_workers(client, 1)
-    workers = client.scheduler_info(n_workers=-1)["workers"]
+    # Not scheduler_info, whose answer the client's own polling may replace by one without workers.
+    workers = client.sync(client.scheduler.identity, n_workers=-1)["workers"]
     gpus = {} if device == "cpu" else client.run(find_gpus, workers=list(workers))
     return choose_workers(workers, gpus, device)
 

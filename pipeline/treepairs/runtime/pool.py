@@ -82,8 +82,8 @@ class Pool:
 
     def size_for(self, seconds: float) -> None:
         """Unless told how many workers to use, do work of this length here if a cluster would not repay."""
-        if not self._client and self._workers is None and seconds < WORTH_A_CLUSTER:
-            self.slots = 1
+        if not self._client and self._workers is None:
+            self.slots = 1 if seconds < WORTH_A_CLUSTER else self._offer.slots
 
     def start_for(self, seconds: float) -> None:
         """For a stage that does not decide how many workers the later ones get."""

@@ -22,8 +22,10 @@ _entries: OrderedDict[Hashable, _Entry] = OrderedDict()  # least recently used f
 _lock = threading.Lock()
 
 
-def cached_block(run: str, records: Records, rows: range, distance: Distance, cache_bytes: int) -> Block:
-    key = run, records.root.url, rows
+def cached_block(
+    side: Hashable, records: Records, rows: range, distance: Distance, cache_bytes: int
+) -> Block:
+    key = side, rows
     with _lock:
         entry = _entries.setdefault(key, _Entry())
         _entries.move_to_end(key)

@@ -1,4 +1,4 @@
-"""Neighbours so far. Each band of rows has one file, into which the tasks' candidates are folded.
+"""Neighbours so far. Each band of a layout has one file, into which the tasks' candidates are folded.
 
 The file also says which cells it covers. So scratch space grows with the answer and not with the
 tasks, a fold can be repeated without harm, and a run can resume with tasks of another size.
@@ -8,47 +8,51 @@ import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from treepairs.runtime.pool import Future, Pool
 from treepairs.runtime.progress import Advance
 from treepairs.runtime.storage import Place
-from treepairs.tiling.edges import Edges, Selection, find_edges
-from treepairs.tiling.grid import Done, Grid, Task, cut
+from treepairs.tiling.edges import Edges, Selection
+from treepairs.tiling.grid import Done, Grid, cut, local
+from treepairs.tiling.layout import Layout, Numbers, Task
+from treepairs.tiling.nearest import find_edges
 from treepairs.tiling.tiles import Work, within_memory
 
 _DAMAGE = (FileNotFoundError, zipfile.BadZipFile, ValueError, KeyError, EOFError)
 
 
+def read(place: Place) -> tuple[Edges, Done] | None:
+    """A damaged checkpoint counts as none, and its cells are computed again."""
+    try:
+        with place.reader() as file, np.load(file) as stored:
+            return Edges(stored["numbers"].astype(np.int64), stored["keys"]), stored["covered"]
+    except _DAMAGE:
+        return None
+
+
 @dataclass(frozen=True)
 class Checkpoints:
     folder: Place
-    grid: Grid
+    layout: Layout
     band: int
     selection: Selection
 
     @property
-    def place(self) -> Place:
-        return self.folder / "scratch"
-
-    @property
     def bands(self) -> list[range]:
-        return cut(range(self.grid.rows), self.band)
+        return cut(range(self.layout.grid.rows), self.band)
 
-    def read(self, band: range) -> tuple[Edges, Done]:
-        """A damaged checkpoint counts as none, and its cells are computed again."""
-        try:
-            with (self.place / f"{band.start:010}.npz").reader() as file, np.load(file) as stored:
-                return Edges(stored["rows"] + np.int64(band.start), stored["keys"]), stored["covered"]
-        except _DAMAGE:
-            return Edges.joined([]), np.zeros((len(cut(band, self.grid.cell)), self.grid.shape[1]), bool)
+    def place(self, band: range) -> Place:
+        return self.folder / f"{band.start:010}.npz"
 
     def done(self, pool: Pool) -> Done:
-        if not self.place.names():
-            return np.zeros(self.grid.shape, bool)
-        done = np.concatenate(list(pool.map(_covered, self.bands, self)))
-        return done & done.T if self.grid.symmetric else done
+        grid, done, names = self.layout.grid, self.layout.spare.copy(), set(self.folder.names())
+        begun = [band for band in self.bands if f"{band.start:010}.npz" in names]
+        for band, covered in zip(begun, pool.map(_covered, map(self.place, begun)), strict=True):
+            done[grid.cells(band)] |= covered
+        return done & done.T if grid.symmetric else done
 
     def fill(self, tasks: Iterator[Task], work: Work, pool: Pool, advance: Advance) -> None:
         """One fold runs at a time for each band, and takes all the candidates that have come in for it."""
@@ -75,45 +79,65 @@ class Checkpoints:
                     bands_left[future] += 1
             for band in waiting.keys() - {band for band, _ in folding.values()}:
                 found = waiting.pop(band)
-                regions = [self._regions(task_of[each]) for each in found]
-                fold = pool.write(_fold, _Fold(self, band, regions), *found)
+                fold = pool.write(_fold, self._fold_of(band, [task_of[each] for each in found]), *found)
                 folding[pool.watch(fold)] = band, found
 
-    def _regions(self, task: Task) -> list[tuple[range, range]]:
-        mirror = [(task.columns, task.rows)] if self.grid.symmetric and not task.on_diagonal else []
-        return [(task.rows, task.columns), *mirror]
+    def _fold_of(self, band: range, tasks: list[Task]) -> "_Fold":
+        layout, regions = self.layout, [region for task in tasks for region in _regions(task)]
+        numbers, spare = layout.row_numbers[band.start : band.stop], layout.spare[layout.grid.cells(band)]
+        return _Fold(self.place(band), layout.grid, band, numbers, spare, regions, self.selection)
 
     def _bands_of(self, task: Task) -> set[range]:
-        whole = range(self.grid.rows)
+        whole = range(self.layout.grid.rows)
         starts = (
-            range(rows.start // self.band * self.band, rows.stop, self.band)
-            for rows, _ in self._regions(task)
+            range(rows.start // self.band * self.band, rows.stop, self.band) for rows, *_ in _regions(task)
         )
         return {whole[start : start + self.band] for each in starts for start in each}
 
 
-@dataclass(frozen=True)
+class _Region(NamedTuple):
+    """That some candidates stand for."""
+
+    rows: range
+    columns: range
+    skipped: Done
+
+
+@dataclass(frozen=True, eq=False)
 class _Fold:
-    store: Checkpoints
+    place: Place
+    grid: Grid
     band: range
-    regions: list[list[tuple[range, range]]]  # that each set of candidates stands for
+    numbers: Numbers
+    spare: Done
+    regions: list[_Region]
+    selection: Selection
 
 
-def _covered(band: range, store: Checkpoints) -> Done:
-    return store.read(band)[1]
+def _regions(task: Task) -> list[_Region]:
+    has_mirror = task.grid.symmetric and not task.on_diagonal
+    return [_Region(task.rows, task.columns, task.done), _Region(task.columns, task.rows, task.done.T)][
+        : 1 + has_mirror
+    ]
+
+
+def _covered(place: Place) -> Done | bool:
+    return stored[1] if (stored := read(place)) else False
 
 
 def _fold(fold: _Fold, *candidates: Edges) -> None:
-    store, band, cell = fold.store, fold.band, fold.store.grid.cell
-    edges, covered = store.read(band)
-    parts = [edges]
-    for found, regions in zip(candidates, fold.regions, strict=True):
-        own = found[(found.rows >= band.start) & (found.rows < band.stop)]
-        parts.append(own[~covered[(own.rows - band.start) // cell, own.neighbours // cell]])
-        for rows, columns in regions:
-            inside = range(max(rows.start - band.start, 0), max(rows.stop - band.start, 0))
-            covered[store.grid.cells(inside), store.grid.cells(columns)] = True
-    store.selection.check(sum(map(len, parts)))
-    edges = Edges.joined(parts).nearest(store.selection.knn)
-    with (store.place / f"{band.start:010}.npz").writer() as file:
-        np.savez(file, rows=(edges.rows - band.start).astype(np.uint16), keys=edges.keys, covered=covered)
+    grid, band, repeats = fold.grid, fold.band, False
+    edges, covered = read(fold.place) or (Edges.joined([]), fold.spare.copy())
+    for rows, columns, skipped in fold.regions:
+        if inside := range(max(rows.start, band.start), min(rows.stop, band.stop)):
+            cells = grid.cells(local(inside, band)), grid.cells(columns)
+            repeats |= bool((covered[cells] & ~fold.spare[cells]).any())
+            covered[cells] |= ~skipped[grid.cells(local(inside, rows))]
+    own = (found[(found.rows >= band.start) & (found.rows < band.stop)] for found in candidates)
+    numbered = (Edges(fold.numbers[each.rows - band.start].astype(np.int64), each.keys) for each in own)
+    edges = Edges.joined([edges, *numbered])
+    edges = edges.each_once() if repeats else edges
+    fold.selection.check(len(edges))
+    edges = edges.nearest(fold.selection.knn)
+    with fold.place.writer() as file:
+        np.savez(file, numbers=edges.rows.astype(np.uint32), keys=edges.keys, covered=covered)

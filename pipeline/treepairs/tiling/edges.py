@@ -1,17 +1,14 @@
-"""Neighbours in memory, and the task that reduces tiles to them."""
+"""Neighbours in memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from treepairs.columns.column import Index
 from treepairs.errors import InputError
-from treepairs.kernels.interface import NO_KEY, Keys, Matrix
-from treepairs.metric.distance import Distance
+from treepairs.kernels.interface import Keys, Matrix
 from treepairs.runtime import units
-from treepairs.tiling.grid import Task, local
-from treepairs.tiling.tiles import Tile, Work
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +17,7 @@ class Edges:
     keys: Keys  # the distance and the neighbour
 
     @classmethod
-    def of(cls, rows: Index, neighbours: Index, distances: Matrix) -> "Edges":
+    def of(cls, rows: Index, neighbours: np.ndarray, distances: Matrix) -> "Edges":
         return cls(rows, distances.view(np.uint32).astype(np.uint64) << 32 | neighbours.astype(np.uint64))
 
     @classmethod
@@ -51,6 +48,9 @@ class Edges:
         """From 1, of edges that are in order."""
         return np.arange(len(self)) - np.searchsorted(self.rows, self.rows) + 1
 
+    def each_once(self) -> "Edges":
+        return self[np.unique(self.rows << 32 | self.neighbours, return_index=True)[1]]
+
     def nearest(self, knn: int | None) -> "Edges":
         """In order of row, distance and neighbour, and at most `knn` to a row."""
         by_key = self[np.argsort(self.keys)]
@@ -69,49 +69,6 @@ class Selection:
         if self.radius is not None and edges > self.most_edges:
             raise InputError(
                 f"--radius {self.radius:g} gives more neighbours than a worker can hold "
-                f"({units.quantity(edges)} at once).\nGive a smaller radius, --knn, or more --memory-limit."
+                f"({units.quantity(edges)} at once).\n"
+                "Give a smaller radius, --knn, --distinct if many records are equal, or more --memory-limit."
             )
-
-
-def find_edges(task: Task, work: Work, selection: Selection) -> Edges:
-    """The task's candidates for its rows, and in a triangle for its columns too."""
-    distance = work.distance()
-    tiles = (tile for _, _, own in work.patches(task) for tile in own)
-    if selection.knn is None:
-        return _within_radius(task, tiles, distance, selection)
-    return _nearest(task, tiles, distance, selection.knn)
-
-
-def _nearest(task: Task, tiles: Iterator[Tile], distance: Distance, knn: int) -> Edges:
-    kernels = distance.kernels
-    heaps = {task.rows: kernels.empty_heaps(len(task.rows), min(knn, len(task.columns)))}
-    if task.grid.symmetric and not task.on_diagonal:
-        heaps[task.columns] = kernels.empty_heaps(len(task.columns), min(knn, len(task.rows)))
-    for top, left, table in tiles:
-        on_diagonal = task.grid.symmetric and top == left
-        own = heaps[task.rows][local(top, task.rows)]
-        kernels.keep_nearest(table, own, left.start, by_column=False, skip_diagonal=on_diagonal)
-        if task.grid.symmetric and not on_diagonal:
-            others = heaps[task.columns][local(left, task.columns)]
-            kernels.keep_nearest(table, others, top.start, by_column=True, skip_diagonal=False)
-    found = {rows: kernels.keys_in(each) for rows, each in heaps.items()}
-    parts = [
-        Edges(np.arange(rows.start, rows.stop).repeat(keys.shape[1]), keys.ravel())
-        for rows, keys in found.items()
-    ]
-    return Edges.joined([part[part.keys != NO_KEY] for part in parts])
-
-
-def _within_radius(task: Task, tiles: Iterator[Tile], distance: Distance, selection: Selection) -> Edges:
-    assert selection.radius is not None
-    parts = []
-    for top, left, table in tiles:
-        rows, columns, distances = distance.kernels.within_radius(table, selection.radius)
-        rows, columns = rows + top.start, columns + left.start
-        if task.grid.symmetric:
-            upper = rows < columns
-            rows, columns, distances = rows[upper], columns[upper], distances[upper]
-            parts.append(Edges.of(columns, rows, distances))
-        parts.append(Edges.of(rows, columns, distances))
-        selection.check(sum(map(len, parts)))
-    return Edges.joined(parts)

@@ -1,22 +1,24 @@
-"""`export`: a result as one file, written a strip at a time."""
+"""`export`: a result as one file or one table, written a strip at a time."""
 
 from __future__ import annotations
 
 import csv
 import io
+import os
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treepairs.errors import InputError
+from treepairs.errors import InputError, require_choice
 from treepairs.kernels.interface import Matrix
+from treepairs.runtime import lakes
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.storage import Place, Url
-from treepairs.tiling import tables
+from treepairs.tiling import lake_tables, tables
 from treepairs.tiling.grid import cut
 from treepairs.tiling.result import NEIGHBOR_COLUMNS, Stored
 
@@ -27,24 +29,53 @@ _STRIP_ENTRIES = 2**26
 _TABLE_ROWS = 2**20
 
 
-def export(result: Url, file: Url, *, client: Client | None = None) -> dict[str, Any]:
-    """Write a result as .npy, .parquet or .csv, and return a summary. With a client, a worker writes it."""
-    stored, place = Stored.open(result), Place.at(file)
-    check_options(file)
-    if place.exists() and not place.is_file():
+def export(
+    result: Url, file: Url, *, format: str | None = None, groups: bool = False, client: Client | None = None
+) -> dict[str, Any]:
+    """Write a result as .npy, .parquet or .csv, or as a Delta or Iceberg table, and return a summary.
+
+    With `groups`, write each record's group of equals instead. With a client, a worker writes a file.
+    """
+    stored, url = Stored.open(result), os.fspath(file)
+    check_options(url, format)
+    format = format or _format_of(url)
+    if groups:
+        stored.require_groups()
+    if format in _TABLES:
+        mark = f"{stored.manifest.folder.rpartition('/')[2]}{'/groups' * groups}"
+        name = url if format == "iceberg" else Place.at(url).url
+        return {"file": name, "format": format, **_TABLES[format](url, _rows(stored, groups), mark)}
+    if (place := Place.at(url)).exists() and not place.is_file():
         raise InputError(f"{place} is a folder. Name a file.")
     with Pool(client=client) as pool:
-        pool.call(_WRITERS[_suffix(file)], stored, place)
-    return {"file": place.url, "bytes": place.size()}
+        pool.call(_FILES[format], stored, groups, place)
+    return {"file": place.url, "format": format, "bytes": place.size()}
 
 
-def check_options(file: Url) -> None:
-    if _suffix(file) not in _WRITERS:
-        raise InputError(f"Cannot tell a format from the name {file}. End it in {', '.join(_WRITERS)}.")
+def check_options(file: Url, format: str | None = None) -> None:
+    require_choice("format", format or _format_of(os.fspath(file)), [*_FILES, *_TABLES])
+    if format and (format == "iceberg") != os.fspath(file).startswith(lakes.ICEBERG):
+        raise InputError(
+            f"An Iceberg table, and nothing else, is named as {lakes.ICEBERG}CATALOG/NAMESPACE.TABLE."
+        )
 
 
-def _suffix(file: Url) -> str:
-    return posixpath.splitext(file)[1].lower()
+def _format_of(url: str) -> str:
+    if url.startswith(lakes.ICEBERG):
+        return "iceberg"
+    if (suffix := posixpath.splitext(url.rstrip("/"))[1][1:].lower()) in (*_FILES, "delta"):
+        return suffix
+    if lakes.is_delta(Place.at(url)):
+        return "delta"
+    raise InputError(
+        f"Cannot tell a format from the name {url}. End it in .npy, .parquet or .csv, or pass --format delta."
+    )
+
+
+def _rows(stored: Stored, groups: bool) -> Iterator[pa.Table]:
+    if groups:
+        return iter([stored.groups().select(["id", "group_id"])])
+    return _entries(stored) if stored.request.is_matrix else stored.neighbours(NEIGHBOR_COLUMNS)
 
 
 def _strips(stored: Stored) -> Iterator[Matrix]:
@@ -53,11 +84,10 @@ def _strips(stored: Stored) -> Iterator[Matrix]:
         yield stored.matrix(slice(rows.start, rows.stop))
 
 
-def _write_npy(stored: Stored, place: Place) -> None:
-    if not stored.request.is_matrix:
-        raise InputError(
-            f"{stored.root} holds neighbours, which are a table. Export them as .parquet or .csv."
-        )
+def _write_npy(stored: Stored, groups: bool, place: Place) -> None:
+    if groups or not stored.request.is_matrix:
+        what = "groups" if groups else "neighbours"
+        raise InputError(f"{stored.root} holds {what}, which are a table. Export them as .parquet or .csv.")
     header = {"descr": "<f4", "fortran_order": False, "shape": (stored.grid.rows, stored.grid.columns)}
     with place.writer() as file:
         np.lib.format.write_array_header_1_0(file, header)
@@ -65,8 +95,8 @@ def _write_npy(stored: Stored, place: Place) -> None:
             file.write(strip.astype("<f4", copy=False).tobytes())
 
 
-def _write_parquet(stored: Stored, place: Place) -> None:
-    tables.write(place, _entries(stored) if stored.request.is_matrix else stored.neighbours(NEIGHBOR_COLUMNS))
+def _write_parquet(stored: Stored, groups: bool, place: Place) -> None:
+    tables.write(place, _rows(stored, groups))
 
 
 def _entries(stored: Stored) -> Iterator[pa.Table]:
@@ -80,17 +110,17 @@ def _entries(stored: Stored) -> Iterator[pa.Table]:
         first += len(strip)
 
 
-def _write_csv(stored: Stored, place: Place) -> None:
+def _write_csv(stored: Stored, groups: bool, place: Place) -> None:
     with place.writer() as file, io.TextIOWrapper(file, "utf-8", newline="") as text:
         writer = csv.writer(text)
-        if stored.request.is_matrix:
+        if stored.request.is_matrix and not groups:
             writer.writerow(["id", *_cells(stored.roles(of_columns=True)["id"])])
             rows = (row for strip in _strips(stored) for row in strip)
             for name, row in zip(_cells(stored.roles()["id"]), rows, strict=True):
                 writer.writerow([name, *_cells(pa.array(row))])
         else:
-            writer.writerow(NEIGHBOR_COLUMNS)
-            for table in stored.neighbours(NEIGHBOR_COLUMNS):
+            for number, table in enumerate(_rows(stored, groups)):
+                writer.writerows([] if number else [table.column_names])
                 writer.writerows(zip(*map(_cells, table.columns), strict=True))
 
 
@@ -101,8 +131,5 @@ def _cells(values: pa.Array) -> list[str]:
     return values.cast(pa.large_string()).to_pylist()
 
 
-_WRITERS: dict[str, Callable[[Stored, Place], None]] = {
-    ".npy": _write_npy,
-    ".parquet": _write_parquet,
-    ".csv": _write_csv,
-}
+_FILES = {"npy": _write_npy, "parquet": _write_parquet, "csv": _write_csv}
+_TABLES = {"delta": lake_tables.replace_delta, "iceberg": lake_tables.replace_iceberg}

@@ -1,6 +1,5 @@
-"""A result is a series of generations. Which one does a run continue, or begin?"""
+"""A result is a series of generations. Each is a folder, with a plan that is fixed when it is begun."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +13,7 @@ from treepairs.runtime.manifests import Manifest
 from treepairs.runtime.storage import Place
 from treepairs.tiling.grid import Grid
 
-GENERATIONS = "generations"
+GENERATIONS, SCRATCH = "generations", "scratch"
 _PLAN = "plan.json"
 
 
@@ -27,28 +26,41 @@ class Request(Struct, frozen=True, omit_defaults=True):
     knn: int | None
     radius: float | None
     lexicons: dict[str, str] = {}  # by path, the digest of a model's, or of a file of word vectors
+    within: str | None = None
+    distinct: bool = False
+
+    @property
+    def sides(self) -> list[list[str]]:
+        """The partitions of the corpus, and of the reference if there is one."""
+        return [self.partitions] if self.against is None else [self.partitions, self.against]
 
     @property
     def is_matrix(self) -> bool:
         return self.knn is None and self.radius is None
 
 
-class Plan(Struct, frozen=True):
-    """A request, and how its generation is laid out. Fixed when the generation is begun."""
+class Plan(Struct, frozen=True, omit_defaults=True):
+    """A request, and how its generation is laid out."""
 
     request: Request
     rows: int
     columns: int
     cell: int
     band: int
+    continues: bool = False  # from the generation before
+    grouped_pairs: int | None = None  # that --within leaves
 
     @property
     def grid(self) -> Grid:
         return Grid(self.rows, self.columns, self.cell, self.request.against is None)
 
+    @property
+    def pairs(self) -> int:
+        return self.grid.pairs if self.grouped_pairs is None else self.grouped_pairs
+
     def describe(self, root: Place) -> dict[str, Any]:
-        shape = {"rows": self.rows, "columns": self.columns, "pairs": self.grid.pairs}
-        return {"result": root.url, **shape, "knn": self.request.knn, "radius": self.request.radius}
+        asked = {name: getattr(self.request, name) for name in ("knn", "radius", "within", "distinct")}
+        return {"result": root.url, "rows": self.rows, "columns": self.columns, "pairs": self.pairs, **asked}
 
 
 class ResultManifest(Manifest, frozen=True, kw_only=True, tag="treepairs-result"):
@@ -69,10 +81,12 @@ class Generation:
     root: Place
     number: int
     request: Request
+    continues: bool
 
     @property
     def name(self) -> str:
-        return f"{GENERATIONS}/{self.number:06}-{xxh3_64_hexdigest(msgspec.json.encode(self.request))}"
+        digest = xxh3_64_hexdigest(msgspec.json.encode(self.request), seed=self.continues)
+        return f"{GENERATIONS}/{self.number:06}-{digest}"
 
     @property
     def folder(self) -> Place:
@@ -88,19 +102,16 @@ class Generation:
 
     def rivals(self) -> list[Place]:
         """Unfinished generations of this number for other requests."""
-        folders = (self.root / GENERATIONS / name for name in (self.root / GENERATIONS).names())
-        prefix = (self.root / GENERATIONS / f"{self.number:06}-").url
-        return [folder for folder in folders if folder.url.startswith(prefix) and folder != self.folder]
+        return [folder for folder in _folders(self.root, self.number) if folder != self.folder]
 
-    def refuse_if_changed(self, published: ResultManifest | None) -> None:
-        if self.begun():
-            return
-        earlier = published.plan if published else next(filter(None, map(_read_plan, self.rivals())), None)
-        if earlier and (changes := list(_changes(earlier.request, self.request))):
-            raise InputError(
-                f"{self.root} holds {'a' if published else 'an unfinished'} result that was asked for "
-                f"otherwise:{listed(changes)}\nPass --rebuild to build it anew, or give another --out."
-            )
+
+def unfinished_plans(root: Place, number: int) -> list[Plan]:
+    return list(filter(None, map(_read_plan, _folders(root, number))))
+
+
+def _folders(root: Place, number: int) -> list[Place]:
+    names = (root / GENERATIONS).names()
+    return [root / GENERATIONS / name for name in names if name.startswith(f"{number:06}-")]
 
 
 def _read_plan(folder: Place) -> Plan | None:
@@ -110,40 +121,3 @@ def _read_plan(folder: Place) -> Plan | None:
         return None
     except msgspec.DecodeError as error:
         raise InputError(f"{folder / _PLAN} is damaged: {error}. Delete {folder} and run again.") from None
-
-
-def _changes(old: Request, new: Request) -> Iterator[str]:
-    if old.partitions != new.partitions:
-        yield "the corpus has other records"
-    if old.against != new.against:
-        yield (
-            "--against has other records" if old.against and new.against else "--against was added or dropped"
-        )
-    for option in ("knn", "radius"):
-        if (before := getattr(old, option)) != (after := getattr(new, option)):
-            yield f"--{option} {was_and_is(before, after)}"
-    yield from field_changes(old.fields, new.fields)
-    yield from lexicon_changes(old.lexicons, new.lexicons)
-
-
-def lexicon_changes(old: dict[str, str], new: dict[str, str]) -> list[str]:
-    changed = (path for path in old | new if old.get(path) != new.get(path))
-    return [f'field "{path}" has another tree or other word vectors' for path in changed]
-
-
-def field_changes(old: dict[str, dict[str, Any]], new: dict[str, dict[str, Any]]) -> Iterator[str]:
-    for path in old | new:
-        was, now = old.get(path, {}), new.get(path, {})
-        for name in ["kind"] if was.get("kind") != now.get("kind") else was | now:
-            if was.get(name) != now.get(name):
-                what = "bag distance" if name == "distance" and was["kind"] in ("bag", "map") else name
-                yield f'the {what} of field "{path}" {was_and_is(was.get(name), now.get(name))}'
-
-
-def listed(changes: list[str]) -> str:
-    more = [f"and {len(changes) - 6} more"] if len(changes) > 6 else []
-    return "".join(f"\n  {change}" for change in changes[:6] + more)
-
-
-def was_and_is(*values: Any) -> str:
-    return "was {}, and is now {}".format(*("not set" if value is None else value for value in values))

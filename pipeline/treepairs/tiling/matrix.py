@@ -1,6 +1,6 @@
 """A full matrix, as a Zarr array whose chunks are the grid's cells."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +10,9 @@ from treepairs.kernels.interface import Matrix
 from treepairs.runtime.overlap import overlapped
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import Advance
-from treepairs.runtime.storage import Place
-from treepairs.tiling.grid import Done, Grid, Task, local
+from treepairs.runtime.storage import Place, naming_a_full_disk
+from treepairs.tiling.grid import Done, Grid, local
+from treepairs.tiling.layout import Task
 from treepairs.tiling.tiles import Work, within_memory
 
 
@@ -19,6 +20,7 @@ from treepairs.tiling.tiles import Work, within_memory
 class MatrixStore:
     folder: Place
     grid: Grid
+    known: Callable[[range, range], Matrix] | None = None  # a patch, with an earlier result's entries
 
     @property
     def place(self) -> Place:
@@ -35,20 +37,21 @@ class MatrixStore:
     def open(self, mode: Any = "r") -> Any:
         import zarr
 
-        return zarr.open_array(self.place.url, mode=mode, zarr_format=3)
+        return self.place.patiently(lambda: zarr.open_array(self.place.url, mode=mode, zarr_format=3))
 
     def done(self, _: Pool | None = None) -> Done:
         """A chunk is written whole or not at all. A cell is done once its mirror is there too."""
         done = np.zeros(self.grid.shape, bool)
-        for row in range(len(done)) if (self.place / "c").exists() else ():
-            sizes = (self.place / f"c/{row}").sizes().items()
-            whole = [int(name) for name, size in sizes if name.isdigit() and size == self.chunk_bytes]
-            done[row, whole] = True
+        for name, size in (self.place / "c").sizes().items():
+            row, column = name.partition("/")[::2]
+            if row.isdigit() and column.isdigit() and size == self.chunk_bytes:
+                done[int(row), int(column)] = True
         return done & done.T if self.grid.symmetric else done
 
     def fill(self, tasks: Iterator[Task], work: Work, pool: Pool, advance: Advance) -> None:
         if not (self.place / "zarr.json").exists():
-            self._create()
+            with naming_a_full_disk(self.place):
+                self.place.patiently(self._create)
         in_flight: dict[Any, Task] = {}
         for task in tasks:
             in_flight[pool.watch(pool.compute(within_memory, _compute, task, work.for_task(task), self))] = (
@@ -70,6 +73,7 @@ class MatrixStore:
             dtype="float32",
             fill_value=np.nan,  # Zarr does not store a chunk that holds only this
             compressors=Crc32cCodec(),
+            overwrite=True,
         )
 
 
@@ -78,17 +82,24 @@ def _compute(task: Task, work: Work, store: MatrixStore) -> None:
 
     def computed() -> Iterator[tuple[range, range, Matrix]]:
         for rows, columns, tiles in work.patches(task):
-            patch = np.empty((len(rows), len(columns)), np.float32)
+            patch = (
+                store.known(rows, columns) if store.known else np.empty((len(rows), len(columns)), np.float32)
+            )
             for top, left, table in tiles:
                 patch[local(top, rows), local(left, columns)] = tile = kernels.to_numpy(table)
                 if symmetric and rows == columns and top != left:
                     patch[local(left, rows), local(top, columns)] = tile.T
             yield rows, columns, patch
 
+    def put(rows: range, columns: range, patch: Matrix) -> None:
+        where = slice(rows.start, rows.stop), slice(columns.start, columns.stop)
+        with naming_a_full_disk(store.place):
+            store.place.patiently(lambda: array.set_basic_selection(where, patch))
+
     def write(done: tuple[range, range, Matrix]) -> None:
         rows, columns, patch = done
-        array[rows.start : rows.stop, columns.start : columns.stop] = patch
+        put(rows, columns, patch)
         if symmetric and rows != columns:
-            array[columns.start : columns.stop, rows.start : rows.stop] = patch.T
+            put(columns, rows, patch.T)
 
     list(overlapped(write, computed(), min(work.budget.readers, 1)))

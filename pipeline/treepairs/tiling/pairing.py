@@ -1,12 +1,12 @@
-"""`pairs`: work out what is asked, and which generation of the result answers it."""
+"""`pairs`: work out what is asked, and bring the result up to date with it."""
 
 from __future__ import annotations
 
 import math
-import time
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
+from treepairs.columns.paths import spell
 from treepairs.corpus.store import Corpus
 from treepairs.errors import InputError, require_choice
 from treepairs.model import lexicons
@@ -15,12 +15,16 @@ from treepairs.model.suitability import require_a_field, warn_of_new_fields, wit
 from treepairs.runtime.manifests import require_own_folder
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log
+from treepairs.runtime.runs import Run, Summary
 from treepairs.runtime.storage import Place, Url
 from treepairs.schema.fields import BAG_DISTANCES, Field, flatten, ignoring, with_bag_distance
-from treepairs.tiling.generations import GENERATIONS, Generation, Request, ResultManifest
+from treepairs.tiling.generations import GENERATIONS, Request, ResultManifest
+from treepairs.tiling.grouping import line_up, within_path
 from treepairs.tiling.planning import Side, plan_work
-from treepairs.tiling.result import Stored, damage
-from treepairs.tiling.running import Run
+from treepairs.tiling.result import Stored
+from treepairs.tiling.running import Computation
+from treepairs.tiling.sizing import ITEMS_PER_SECOND
+from treepairs.tiling.succession import Successor, successor
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -35,6 +39,8 @@ def pairs(
     against: Url | None = None,
     knn: int | None = None,
     radius: float | None = None,
+    within: str | None = None,
+    distinct: bool = False,
     tile: int | None = None,
     dry_run: bool = False,
     rebuild: bool = False,
@@ -48,54 +54,71 @@ def pairs(
 
     The arguments are those of `treepairs pairs`. A second call computes only what is missing.
     """
-    began, root = time.monotonic(), Place.at(out)
-    check_options(bag, knn, radius, tile)
-    own, reference = Corpus.open(corpus), None if against is None else Corpus.open(against)
+    root = Place.at(out)
+    check_options(bag, knn, radius, within, tile)
+    corpora = [Corpus.open(url) for url in (corpus, against) if url is not None]
     learned = None if model is None else Model.open(model)
-    published = ResultManifest.latest(root)
     require_own_folder(root, ResultManifest, {GENERATIONS})
-    with Pool(workers, scheduler, client, memory_limit, device) as pool:
-        rows = Side(own, own.infer(pool))
-        columns = Side(reference, reference.infer(pool)) if reference else rows
-        schema = with_bag_distance(_schema(rows, columns, learned), bag)
+    with (
+        Run("pairs", root, not dry_run) as run,
+        Pool(workers, scheduler, client, memory_limit, device) as pool,
+    ):
+        sides = [Side(each, each.infer(pool)) for each in corpora]
+        schema = with_bag_distance(_schema(sides, learned), bag)
         request = Request(
-            partitions=own.fingerprints,
-            against=reference.fingerprints if reference else None,
+            partitions=corpora[0].fingerprints,
+            against=None if against is None else corpora[1].fingerprints,
             fields=flatten(schema),
             knn=None if knn is None else int(knn),
             radius=None if radius is None else float(radius),
             lexicons=(learned.lexicons_in(schema) if learned else {}) | lexicons.vector_digests(schema),
+            within=None if within is None else spell(within_path(within)),
+            distinct=bool(distinct),
         )
-        if not rebuild and published and published.plan.request == request:
-            if not (fault := damage(root, published)):
-                log.info("%s is up to date.", root)
-                return Stored(root, published).describe() | {
-                    "pairs_computed": 0,
-                    "seconds": time.monotonic() - began,
-                }
-            log.warning("%s is damaged (%s), and is being built anew.", root, fault)
-        generation = Generation(root, published.generation + 1 if published else 1, request)
-        if not (rebuild or dry_run):
-            generation.refuse_if_changed(published)
-        schema = lexicons.for_corpus(
-            schema, [generation.folder], pool, columns.corpus, own if reference else None
-        )
-        work = plan_work(rows, columns, schema, pool, tile, request.knn)
-        if pool.gpu:
-            log.info("Checking the GPU's kernels against the CPU's.")
-            pool.on_each_device(work.get_ready)
-        unchecked = (
-            {rows, columns} if learned else {rows} - {columns}
-        )  # ingest tried only a corpus's own fields
-        run = Run(generation, work, pool, dry_run)
-        summary = run.estimate() if dry_run else run.complete([side.corpus.records for side in unchecked])
-    where = {"device": pool.device, "gpu": pool.gpu or None, "workers": pool.slots}
-    return summary | where | {"seconds": time.monotonic() - began}
+        # Ingest has tried a corpus's records under its own fields alone.
+        is_checked = [not learned and side is sides[-1] for side in sides]
+        summary: Summary = {"pairs_computed": 0}
+        while next_ := successor(root, request, corpora, rebuild, dry_run):
+            is_last = next_.generation.request.sides == request.sides
+            if not is_last:
+                log.info("Finishing the run that was begun before the last append, and then catching up.")
+            with run.stage("plan"):
+                then = sides if is_last else [Side(each, each.infer(pool)) for each in next_.corpora]
+                computation = _planned(next_, then, schema, pool, tile, dry_run)
+            if dry_run:
+                summary = computation.estimate()
+                break
+            done, rebuild = computation.complete(run, is_checked), False
+            summary = done | {"pairs_computed": summary["pairs_computed"] + done["pairs_computed"]}
+            if is_last:
+                break
+        else:
+            log.info("%s is up to date.", root)
+            summary = Stored.open(out).describe() | summary
+        where = {"device": pool.device, "gpu": pool.gpu or None, "workers": pool.slots}
+        return run.done(summary | where | pool.costs())
 
 
-def _schema(rows: Side, columns: Side, model: Model | None) -> Field:
-    schema = model.schema if model else columns.inferred.schema
-    for side in dict.fromkeys([rows, columns]):
+def _planned(
+    next_: Successor, sides: list[Side], schema: Field, pool: Pool, tile: int | None, dry_run: bool
+) -> Computation:
+    request, corpora = next_.generation.request, next_.corpora
+    folders = [next_.generation.folder, *([next_.earlier.folder] if next_.earlier else [])]
+    schema = lexicons.for_corpus(schema, folders, pool, corpora[-1], corpora[0] if request.against else None)
+    work = plan_work(sides[0], sides[-1], schema, pool, tile, request.knn)
+    if pool.gpu:
+        log.info("Checking the GPU's kernels against the CPU's.")
+        pool.on_each_device(work.get_ready)
+    if request.distinct:
+        pool.start_for(len(work.rows) * work.rows.items_per_row / ITEMS_PER_SECOND)
+    return Computation(
+        next_, line_up(corpora, request.within, request.distinct, schema, pool), work, pool, dry_run
+    )
+
+
+def _schema(sides: list[Side], model: Model | None) -> Field:
+    schema = model.schema if model else sides[-1].inferred.schema
+    for side in sides:
         warn_of_new_fields(side.inferred, schema, "model" if model else "reference")
         if model and not side.corpus.summary.values:
             require_a_field(schema, side.corpus.summary.fields, model.root)
@@ -104,12 +127,18 @@ def _schema(rows: Side, columns: Side, model: Model | None) -> Field:
 
 
 def check_options(
-    bag: str | None = None, knn: int | None = None, radius: float | None = None, tile: int | None = None
+    bag: str | None = None,
+    knn: int | None = None,
+    radius: float | None = None,
+    within: str | None = None,
+    tile: int | None = None,
 ) -> None:
     if bag is not None:
         require_choice("bag distance", bag, BAG_DISTANCES)
     if knn is not None and radius is not None:
         raise InputError("Give --knn or --radius, not both.")
+    if within is not None and within_path(within) and knn is None and radius is None:
+        raise InputError("--within leaves most of a matrix empty. Give --knn or --radius with it.")
     for name, value in (("knn", knn), ("tile", tile)):
         if value is not None and (not isinstance(value, Integral) or value < 1):
             raise InputError(f"--{name} must be a whole number, at least 1, not {value}.")

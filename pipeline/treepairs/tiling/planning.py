@@ -12,8 +12,7 @@ from treepairs.runtime.pool import Pool
 from treepairs.schema.fields import Bag, Field
 from treepairs.schema.inference import Inferred
 from treepairs.tiling import sizing
-from treepairs.tiling.generations import Request
-from treepairs.tiling.grid import Grid
+from treepairs.tiling.generations import Plan
 from treepairs.tiling.matrix import MatrixStore
 from treepairs.tiling.probe import Probe
 from treepairs.tiling.tiles import Work
@@ -76,22 +75,24 @@ class Outlook:
     output_bytes: int
 
     @classmethod
-    def of(cls, request: Request, grid: Grid, probe: Probe, store: MatrixStore) -> "Outlook":
+    def of(cls, plan: Plan, probe: Probe, store: MatrixStore) -> "Outlook":
+        request, grid = plan.request, plan.grid
         if request.is_matrix:
             return cls(0, store.chunk_bytes * grid.shape[0] * grid.shape[1])
-        others = grid.columns - grid.symmetric
+        others = plan.pairs * (1 + grid.symmetric) / grid.rows
         per_row = min(request.knn, others) if request.knn else probe.density * others
         return cls(per_row, int(per_row * grid.rows * sizing.STORED_EDGE_BYTES))
 
-    def refusal(
-        self, request: Request, grid: Grid, share_left: float, free_bytes: float, pool: Pool
-    ) -> str | None:
+    def refusal(self, plan: Plan, share_left: float, free_bytes: float, pool: Pool) -> str | None:
+        request, grid = plan.request, plan.grid
         if request.is_matrix:
             what = f"A full matrix of {grid.rows:,} x {grid.columns:,}"
             advice = "Pass --knn 10 to keep only the nearest."
         else:
             what = f"A table of about {units.quantity(self.neighbours_per_row * grid.rows)} neighbours"
-            smaller = "--knn" if request.knn else "--radius, or --knn, or drop equal records"
+            smaller = (
+                "--knn" if request.knn else "--radius, or --knn, or --distinct if many records are equal"
+            )
             advice = f"Give a smaller {smaller}."
         if self.output_bytes * share_left > free_bytes:
             takes, free = units.size(self.output_bytes), units.size(free_bytes)

@@ -71,6 +71,16 @@ class Stored:
         with tables.opened(self.folder / name) as file:
             return file.read()
 
+    def require_groups(self) -> None:
+        if not self.request.distinct:
+            raise InputError(f"{self.root} was computed without --distinct, so it has no groups.")
+
+    def groups(self, of_columns: bool = False) -> pa.Table:
+        self.require_groups()
+        name = tables.COLUMN_GROUPS if of_columns and not self.grid.symmetric else tables.GROUPS
+        with tables.opened(self.folder / name) as file:
+            return file.read()
+
     @cached_property
     def array(self) -> Any:
         if not self.request.is_matrix:
@@ -79,10 +89,10 @@ class Stored:
             )
         return MatrixStore(self.folder, self.grid).open()
 
-    def matrix(self, rows: slice = slice(None), columns: slice = slice(None)) -> Matrix:
+    def matrix(self, rows: slice | Index = slice(None), columns: slice | Index = slice(None)) -> Matrix:
         array = self.array
         try:
-            values = array[rows, columns]
+            values = self.folder.patiently(lambda: array.oindex[rows, columns])
             if np.isnan(values.max()):
                 raise ValueError("a chunk is missing")
         except ValueError as error:
@@ -96,13 +106,13 @@ class Stored:
         return [name for name in self.manifest.files if name.startswith(tables.NEIGHBORS)]
 
     def neighbours(self, columns: list[str], parts: list[str] | None = None) -> Iterator[pa.Table]:
-        for name in parts or self.parts:
+        for name in self.parts if parts is None else parts:
             with tables.opened(self.folder / name) as file:
                 yield file.read(columns)
 
-    def edges(self) -> Edges:
-        table = pa.concat_tables(self.neighbours(["row", "neighbor_row", "distance"]))
-        return Edges.of(*(column.to_numpy() for column in table.columns))
+    def edges(self, parts: list[str] | None = None) -> Edges:
+        found = self.neighbours(["row", "neighbor_row", "distance"], parts)
+        return Edges.joined([Edges.of(*(column.to_numpy() for column in table.columns)) for table in found])
 
 
 class Result:
@@ -136,6 +146,16 @@ class Result:
         labels = roles["label"]
         return np.array(labels.to_pylist(), object) if labels.null_count else labels.to_numpy()
 
+    @cached_property
+    def groups(self) -> pa.Table:
+        """After `distinct`: each record's id, the `group_id` of its first equal, and that one's `row`."""
+        return self._stored.groups()
+
+    @cached_property
+    def column_groups(self) -> pa.Table:
+        """Of the reference for a run with `against`; otherwise the same as `groups`."""
+        return self._stored.groups(of_columns=True)
+
     def to_numpy(self) -> Matrix:
         return self._stored.matrix()
 
@@ -160,7 +180,7 @@ class Result:
             raise InputError("Neighbours in another corpus cannot be made symmetric.")
         if symmetric:
             both = Edges.joined([edges, Edges.of(edges.neighbours, edges.rows, edges.distances)])
-            edges = both[np.unique(both.rows << 32 | both.neighbours, return_index=True)[1]].nearest(None)
+            edges = both.each_once().nearest(None)
         offsets, neighbours, distances = self._with_self_first(edges)
         return csr_matrix((distances, neighbours, offsets), shape=(grid.rows, grid.columns))
 
@@ -170,7 +190,12 @@ class Result:
             raise InputError(
                 "A --radius result has no fixed number of neighbours. Use to_sparse or to_table."
             )
-        _, neighbours, distances = self._with_self_first(self._stored.edges())
+        offsets, neighbours, distances = self._with_self_first(self._stored.edges())
+        if np.ptp(np.diff(offsets)):
+            raise InputError(
+                "Some groups of --within are too small to give each record as many neighbours as the others "
+                "have. Use to_sparse or to_table."
+            )
         return neighbours.reshape(self._stored.grid.rows, -1), distances.reshape(self._stored.grid.rows, -1)
 
     def _with_self_first(self, edges: Edges) -> tuple[Index, Index, Matrix]:

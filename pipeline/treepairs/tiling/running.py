@@ -1,9 +1,13 @@
-"""One run on a generation: size what it lacks, then estimate that, or compute and publish it."""
+"""The work on one generation: size what it lacks, then estimate that, or compute and publish it."""
 
 import time
 from collections import Counter
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
+
+import numpy as np
+from msgspec import structs
 
 from treepairs.corpus.checks import check_fit
 from treepairs.corpus.records import Records
@@ -12,99 +16,174 @@ from treepairs.model import lexicons
 from treepairs.runtime import units
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log, progress
-from treepairs.tiling import sizing, tables
+from treepairs.runtime.runs import Run, Summary
+from treepairs.tiling import sizing
+from treepairs.tiling.arranging import arranged
 from treepairs.tiling.blocks import forget_blocks
 from treepairs.tiling.checkpoints import Checkpoints
 from treepairs.tiling.edges import Selection
-from treepairs.tiling.generations import Generation, Plan, ResultManifest
-from treepairs.tiling.grid import Grid
+from treepairs.tiling.generations import SCRATCH, Plan
+from treepairs.tiling.grid import Done, Grid
+from treepairs.tiling.grouping import Lineup, pairs_within
+from treepairs.tiling.increments import Increment
+from treepairs.tiling.layout import Layout, Marks
 from treepairs.tiling.matrix import MatrixStore
+from treepairs.tiling.merging import write_neighbours
 from treepairs.tiling.planning import Outlook
 from treepairs.tiling.probe import probe
-from treepairs.tiling.result import Stored, damage
+from treepairs.tiling.publishing import publish, write_sides
+from treepairs.tiling.succession import Successor
 from treepairs.tiling.tiles import Work, take_account
 
 _PATIENCE, _DRY_RUN_PATIENCE = 0.05, 1.0  # seconds for a timed tile
+_ROUNDS = 3  # of computing what is missing, as a file may be lost meanwhile
 
 
-class Run:
-    def __init__(self, generation: Generation, work: Work, pool: Pool, dry_run: bool) -> None:
-        self.generation, self.work, self.pool = generation, work, pool
-        request, sizes = generation.request, (len(work.rows), len(work.columns))
-        begun = generation.begun()
+class Computation:
+    def __init__(
+        self, next_: Successor, lineups: list[Lineup], work: Work, pool: Pool, dry_run: bool
+    ) -> None:
+        self.generation, self.lineups, self.pool = next_.generation, lineups, pool
+        self.work = replace(work, rows=lineups[0].records, columns=lineups[-1].records)
+        request, sizes = self.generation.request, (len(self.work.rows), len(self.work.columns))
+        begun = self.generation.begun()
         grid = begun.grid if begun else Grid(*sizes, Grid.cell_for(*sizes), request.against is None)
         patience = _DRY_RUN_PATIENCE if dry_run else _PATIENCE
-        pool.watch(pool.compute(probe, work, grid.symmetric, request.radius, patience))
+        pool.watch(pool.compute(probe, self.work, grid.symmetric, request.radius, patience))
         self.probe = pool.next_finished().result()
-        self.outlook = Outlook.of(request, grid, self.probe, MatrixStore(generation.folder, grid))
+        grouped = None if request.within is None else pairs_within(lineups)
+        plan = Plan(request, *sizes, grid.cell, grid.cell, self.generation.continues, grouped)
+        self.outlook = Outlook.of(plan, self.probe, MatrixStore(self.generation.folder, grid))
         band = sizing.band_rows(grid, work.budget, self.outlook.neighbours_per_row)
-        self.plan = begun or Plan(request, *sizes, grid.cell, band)
-        self.done = self.store().done(pool)
-        self.pairs_left = grid.pairs_left(self.done)
-        pool.size_for(self.pairs_left / self.probe.rate)
-        self.refusal = self.outlook.refusal(
-            request, grid, 1 - self.done.mean(), generation.root.free_bytes(), pool
-        )
+        self.plan = begun or structs.replace(plan, band=band)
+        self.increment = Increment.of(next_.earlier, lineups) if next_.earlier else None
+        changed = self.increment.changed(sizes, pool) if self.increment else [np.ones(n, bool) for n in sizes]
+        marks = Marks(lineups[0].groups, changed[0]), Marks(lineups[-1].groups, changed[1])
+        self.layout = Layout.of(grid, *marks, keeps_all=request.is_matrix)
+        self.done = self.store.done(pool)
+        self.pairs_left = self.layout.pairs_left(self.done)
+        self.pairs_wanted = self.layout.pairs_left(np.zeros_like(self.done))
+        items = self.layout.grid.rows * self.work.rows.items_per_row if self.pairs_left else 0
+        self.seconds = self.pairs_left / self.probe.rate + items / sizing.ITEMS_PER_SECOND
+        share_left = self.pairs_left / self.pairs_wanted if self.pairs_wanted else 1
+        self.refusal = self.outlook.refusal(self.plan, share_left, self.generation.root.free_bytes(), pool)
 
+    @cached_property
     def store(self) -> MatrixStore | Checkpoints:
         plan, folder = self.plan, self.generation.folder
         if plan.request.is_matrix:
-            return MatrixStore(folder, plan.grid)
+            return MatrixStore(folder, plan.grid, self.increment.patch if self.increment else None)
         most_edges = (self.pool.memory - sizing.PROCESS_BYTES) // sizing.EDGE_BYTES
-        return Checkpoints(
-            folder, plan.grid, plan.band, Selection(plan.request.knn, plan.request.radius, most_edges)
-        )
+        selection = Selection(plan.request.knn, plan.request.radius, most_edges)
+        return Checkpoints(folder / SCRATCH, self.layout, plan.band, selection)
 
-    def estimate(self) -> dict[str, Any]:
+    def estimate(self) -> Summary:
         if self.refusal:
             log.warning("This run would be refused. %s", self.refusal)
-        rate = self.probe.rate * self.pool.slots
+        self.pool.size_for(self.seconds)
         return self.plan.describe(self.generation.root) | {
             "dry_run": True,
             "pairs_left": self.pairs_left,
-            "estimated_pairs_per_second": rate,
-            "estimated_seconds": self.pairs_left / rate,
+            "estimated_pairs_per_second": self.probe.rate * self.pool.slots,
+            "estimated_seconds": self.seconds / self.pool.slots,
             "projected_memory_bytes": self.work.budget.peak_bytes,
             "estimated_output_bytes": self.outlook.output_bytes,
         }
 
-    def complete(self, unchecked: list[Records]) -> dict[str, Any]:
-        """`unchecked` records may hold values that the fields cannot take."""
+    def complete(self, run: Run, is_checked: list[bool]) -> Summary:
+        """A side that is not checked may hold values that the fields cannot take."""
         if self.refusal:
             raise InputError(self.refusal)
-        pool, grid, store = self.pool, self.plan.grid, self.store()
+        generation, pool = self.generation, self.pool
+        pool.size_for(self.seconds)
         pool.start()
-        self.work = replace(self.work, schema=lexicons.stored(self.work.schema, self.generation.folder, pool))
-        for records in [] if self.done.any() else unchecked:
-            check_fit(records, self.work.schema, pool)
-        if self.generation.begin(self.plan) != self.plan:
-            raise InputError(f"Another run has just begun {self.generation.root}. Let it finish.")
-        lexicons.warn_of_empty(
-            empty := lexicons.empty_in_corpus(self.work.rows, None, self.work.schema, pool)
-        )
-        side = sizing.task_side(
-            grid, self.work.budget, self.probe.rate, pool.slots, self.probe.density, self.plan.request.knn
-        )
-        work = replace(self.work, budget=sizing.fitted_to_tasks(self.work.budget, side, grid.cell))
-        if self.done.any():
+        with run.stage("check"):
+            empty = self._begin(is_checked)
+        with run.stage("compute"):
+            computed = self._compute()
+        with run.stage("write"):
+            write_sides(generation.folder, self.lineups, pool)
+            neighbours = None
+            if isinstance(store := self.store, Checkpoints):
+                rows_at_once = self.work.budget.edges / max(self.outlook.neighbours_per_row, 1)
+                neighbours = write_neighbours(
+                    generation.folder, self.plan, store, self.increment, rows_at_once, pool
+                )
+            stored = publish(generation, self.plan, neighbours, run.lock, pool)
+        return stored.describe() | computed | {"empty_texts": dict(empty)} | self._account()
+
+    def _begin(self, is_checked: list[bool]) -> Counter[str]:
+        """Gives the texts that have no known word."""
+        pool, generation = self.pool, self.generation
+        schema = lexicons.stored(self.work.schema, generation.folder, pool)
+        self.work = replace(self.work, schema=schema)
+        fresh = [self._fresh(lineup.records, at) for at, lineup in enumerate(self.lineups)]
+        for records, checked in zip(fresh, is_checked, strict=True):
+            if records and not checked and self.pairs_left == self.pairs_wanted:
+                check_fit(records, schema, pool)
+        if generation.begin(self.plan) != self.plan:
+            raise InputError(f"Another run has just begun {generation.root}. Let it finish.")
+        lexicons.warn_of_empty(empty := lexicons.empty_in_corpus(fresh[0], None, schema, pool))
+        return empty
+
+    def _fresh(self, records: Records, side: int) -> Records:
+        if not self.increment:
+            return records
+        return records.only((self.increment.rows, self.increment.columns)[side].fresh)
+
+    def _compute(self) -> Summary:
+        pool, grid, rate = self.pool, self.layout.grid, self.probe.rate
+        if self.increment:
+            counts = map(units.quantity, (self.pairs_wanted, self.plan.pairs))
+            log.info("The corpus has changed, which concerns %s of %s pairs.", *counts)
+        if self.pairs_left < self.pairs_wanted:
             log.info(
-                "Resuming with %s of %s pairs left.", *map(units.quantity, (self.pairs_left, grid.pairs))
+                "Resuming with %s of %s pairs left.",
+                *map(units.quantity, (self.pairs_left, self.pairs_wanted)),
             )
+        if self.done.all():
+            return {"pairs_computed": 0}
+        side = sizing.task_side(
+            grid,
+            self.work.budget,
+            rate,
+            pool.slots,
+            self.probe.density,
+            self.plan.request.knn,
+            1 - self.done.mean(),
+        )
+        began = time.monotonic()
+        work = replace(
+            self._arranged(), budget=sizing.fitted_to_tasks(self.work.budget, side, grid.cell, rate)
+        )
         pool.at_exit(forget_blocks)
         device = f"cuda: {pool.gpu}" if pool.gpu else "cpu"
         log.info("Computing on %s (%s).", units.plural(pool.slots, "worker"), device)
-        began = time.monotonic()
-        with progress("pairs", self.pairs_left, lambda count: f"{units.quantity(count)} pairs") as advance:
-            store.fill(grid.tasks(side, self.done), work, pool, advance)
-        rate = self.pairs_left / (time.monotonic() - began)
-        return Stored(self.generation.root, self._publish(store)).describe() | {
-            "pairs_computed": self.pairs_left,
-            "pairs_per_second": rate,
+        computed = self._fill(work, side, self.done)
+        return {
+            "pairs_computed": computed,
+            "pairs_per_second": computed / (time.monotonic() - began),
             "projected_memory_bytes": work.budget.peak_bytes,
-            **pool.costs(),
-            "empty_texts": dict(empty),
-            **self._account(),
         }
+
+    def _arranged(self) -> Work:
+        work, layout, folder = self.work, self.layout, self.generation.folder / SCRATCH
+        rows = arranged(work.rows, layout.row_numbers, folder / "rows", work.budget, self.pool)
+        if layout.grid.symmetric:
+            return replace(work, rows=rows, columns=rows)
+        columns = arranged(work.columns, layout.column_numbers, folder / "columns", work.budget, self.pool)
+        return replace(work, rows=rows, columns=columns)
+
+    def _fill(self, work: Work, side: int, done: Done) -> int:
+        computed = 0
+        for _ in range(_ROUNDS):
+            computed += (left := self.layout.pairs_left(done))
+            with progress("pairs", left, lambda count: f"{units.quantity(count)} pairs") as advance:
+                self.store.fill(self.layout.tasks(side, done), work, self.pool, advance)
+            if (done := self.store.done(self.pool)).all():
+                return computed
+            log.warning("Some tiles that were written are missing or cut short. Computing them again.")
+        raise InputError(f"{self.generation.folder} keeps losing tiles. Do all workers see this folder?")
 
     def _account(self) -> dict[str, Any]:
         account = sum(self.pool.everywhere(take_account, self.work.run), Counter[str]())
@@ -114,34 +193,3 @@ class Run:
             log.warning("Most of the work fell to one CPU core for each GPU. --device cpu may be faster.")
         left = {"share_of_time": share, "pairs": dict(account)} if self.pool.gpu else None
         return {"tiles_split": splits, "left_to_cpu": left}
-
-    def _publish(self, store: MatrixStore | Checkpoints) -> ResultManifest:
-        generation, pool, grid = self.generation, self.pool, self.plan.grid
-        folder, names = generation.folder, [tables.ROWS]
-        pool.call(tables.write_roles, folder / tables.ROWS, self.work.rows)
-        if not grid.symmetric:
-            pool.call(tables.write_roles, folder / tables.COLUMNS, self.work.columns)
-            names.append(tables.COLUMNS)
-        neighbours = components = None
-        if isinstance(store, Checkpoints):
-            neighbours = sum(pool.map(tables.write_neighbours, store.bands, store))
-            components = pool.call(tables.count_components, folder, grid.rows) if grid.symmetric else None
-            names += [f"{tables.NEIGHBORS}/{name}" for name in (folder / tables.NEIGHBORS).names()]
-        manifest = ResultManifest(
-            version=ResultManifest.newest_version,
-            generation=generation.number,
-            folder=generation.name,
-            plan=self.plan,
-            files={name: (folder / name).size() or 0 for name in names},
-            neighbors=neighbours,
-            components=components,
-        )
-        if fault := damage(generation.root, manifest):
-            raise InputError(
-                f"{folder} is not whole: {fault}. Do all workers see this folder? Run again to finish."
-            )
-        if not manifest.publish(generation.root) and ResultManifest.latest(generation.root) != manifest:
-            raise InputError(f"Another run finished {generation.root} first, with other options.")
-        for leftover in (folder / "scratch", *generation.rivals()):
-            leftover.remove()
-        return manifest

@@ -17,7 +17,10 @@ BLOCK_BYTES = 24
 EDGE_BYTES = 64
 STORED_EDGE_BYTES = 32  # in the checkpoints and the result together
 
+ITEMS_PER_SECOND = 5e6  # read and prepared, roughly
 TASK_SECONDS = 4.0
+_TILE_SECONDS = 0.002  # about what any tile takes, however small
+_MOST_JOINED_PAIRS = 128**2
 SMALLEST_TABLE_SIDE = 64
 _LARGEST_CPU_SIDE, _LARGEST_GPU_SIDE = 4096, 16384
 _GPU_READERS = 2  # threads that prepare the next blocks
@@ -37,6 +40,7 @@ class Budget:
     readers: int  # with none, reading and writing take turns with computing
     peak_bytes: int
     gpu_peak_bytes: int
+    least_pairs: int = 0  # smaller tiles are joined, though some of their pairs are then computed in vain
 
 
 def share_memory(
@@ -75,13 +79,15 @@ def share_memory(
     )
 
 
-def task_side(grid: Grid, budget: Budget, rate: float, slots: int, density: float, knn: int | None) -> int:
+def task_side(
+    grid: Grid, budget: Budget, rate: float, slots: int, density: float, knn: int | None, share_left: float
+) -> int:
     """`rate` is in pairs a second on one worker, and `density` is the share of pairs within the radius."""
     seconds = max(TASK_SECONDS, slots / 16)  # a scheduler hands out only some hundred tasks a second
     seconds *= 4 if budget.readers else 1  # nothing overlaps with a task's first read and last write
     limits = [math.sqrt(rate * seconds), 0.8 * budget.cached_rows]
-    if slots > 1:
-        limits.append(math.sqrt(grid.pairs / (6 * slots)))  # enough tasks that the last ones end together
+    if slots > 1:  # enough tasks that the last ones end together
+        limits.append(math.sqrt(share_left * grid.pairs / (6 * slots)))
     if knn:
         limits.append(budget.edges / (2 * knn))
     if density:
@@ -89,10 +95,11 @@ def task_side(grid: Grid, budget: Budget, rate: float, slots: int, density: floa
     return max(grid.cell, floor_power_of_two(min(limits)))
 
 
-def fitted_to_tasks(budget: Budget, side: int, cell: int) -> Budget:
+def fitted_to_tasks(budget: Budget, side: int, cell: int, rate: float) -> Budget:
     """Blocks are whole cells or parts of one. Reading can only overlap if a task has several tiles."""
     rows = min(budget.block_rows, max(side // 4, cell) if budget.readers else side)
-    return replace(budget, block_rows=rows - rows % cell if rows > cell else rows)
+    least_pairs = int(min(rate * _TILE_SECONDS, _MOST_JOINED_PAIRS))
+    return replace(budget, block_rows=rows - rows % cell if rows > cell else rows, least_pairs=least_pairs)
 
 
 def band_rows(grid: Grid, budget: Budget, neighbours_per_row: float) -> int:

@@ -1,4 +1,4 @@
-"""A result's Parquet files: the ids and labels of both sides, and the neighbours."""
+"""A result's Parquet files: the ids, labels and groups of both sides, and the neighbours."""
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
@@ -9,12 +9,12 @@ import pyarrow.parquet as pq
 
 from treepairs.columns.column import Index
 from treepairs.corpus.records import Records
-from treepairs.errors import InputError
 from treepairs.runtime import parquet
 from treepairs.runtime.storage import Place
-from treepairs.tiling.checkpoints import Checkpoints
+from treepairs.tiling.edges import Edges
 
 ROWS, COLUMNS, NEIGHBORS = "rows.parquet", "columns.parquet", "neighbors"
+GROUPS, COLUMN_GROUPS = "groups.parquet", "column_groups.parquet"
 
 
 def opened(place: Place) -> AbstractContextManager[pq.ParquetFile]:
@@ -30,22 +30,31 @@ def write_roles(place: Place, records: Records) -> None:
     write(place, records.role_tables())
 
 
-def write_neighbours(band: range, checkpoints: Checkpoints) -> int:
-    """Turn a finished checkpoint into its part of the result, and count its rows."""
-    folder = checkpoints.folder
-    edges, covered = checkpoints.read(band)
-    if not covered.all():
-        raise InputError(f"Another run has changed {folder} meanwhile. Run this one again to finish it.")
-    table = {
-        "id": _ids(folder / ROWS, edges.rows),
-        "neighbor_id": _ids(folder / (ROWS if checkpoints.grid.symmetric else COLUMNS), edges.neighbours),
-        "rank": edges.ranks().astype(np.int32),
-        "distance": edges.distances,
-        "row": edges.rows,
-        "neighbor_row": edges.neighbours,
-    }
-    write(folder / NEIGHBORS / f"{band.start:010}.parquet", [pa.table(table)])
-    return len(edges)
+def write_groups(place: Place, records: Records, stand_ins: Index, rows: Place) -> None:
+    """For each record, the id and the row of the one in `rows` that stands for it."""
+    with opened(rows) as file:
+        ids = file.read(["id"])["id"].combine_chunks()
+    parts = zip(records.role_tables(), np.split(stand_ins, records.starts[1:-1]), strict=True)
+    write(
+        place, (pa.table({"id": roles["id"], "group_id": ids.take(own), "row": own}) for roles, own in parts)
+    )
+
+
+def part_name(first_row: int) -> str:
+    return f"{NEIGHBORS}/{first_row:010}.parquet"
+
+
+def neighbours(folder: Place, edges: Edges, symmetric: bool) -> pa.Table:
+    return pa.table(
+        {
+            "id": _ids(folder / ROWS, edges.rows),
+            "neighbor_id": _ids(folder / (ROWS if symmetric else COLUMNS), edges.neighbours),
+            "rank": edges.ranks().astype(np.int32),
+            "distance": edges.distances,
+            "row": edges.rows,
+            "neighbor_row": edges.neighbours,
+        }
+    )
 
 
 def _ids(place: Place, rows: Index) -> pa.Array:
@@ -61,14 +70,14 @@ def _ids(place: Place, rows: Index) -> pa.Array:
     return pa.concat_arrays(parts).take(places)
 
 
-def count_components(folder: Place, rows: int) -> int:
+def count_components(folder: Place, parts: list[str], rows: int) -> int:
     """Of the neighbour graph, taken as undirected. Holds one part of it at a time."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     count, component = rows, np.arange(rows)
-    for name in (folder / NEIGHBORS).names():
-        with opened(folder / NEIGHBORS / name) as file:
+    for name in parts:
+        with opened(folder / name) as file:
             ends = tuple(component[each.to_numpy()] for each in file.read(["row", "neighbor_row"]).columns)
         count, merged = connected_components(
             coo_array((np.ones(len(ends[0]), bool), ends), (count, count)), False

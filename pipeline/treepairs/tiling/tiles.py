@@ -15,12 +15,12 @@ from treepairs.metric.distance import Block, Distance
 from treepairs.runtime.overlap import overlapped
 from treepairs.schema.fields import Field
 from treepairs.tiling.blocks import cached_block
-from treepairs.tiling.grid import Grid, Task, cut, floor_power_of_two, local
+from treepairs.tiling.grid import Grid, Square, cut, floor_power_of_two, local
+from treepairs.tiling.layout import Task
 from treepairs.tiling.selfcheck import check_against_cpu
 from treepairs.tiling.sizing import SMALLEST_TABLE_SIDE, Budget
 
 T = TypeVar("T")
-Square = tuple[range, range]
 Tile = tuple[range, range, Table]
 
 _checked: set[str] = set()  # runs
@@ -59,25 +59,33 @@ class Work:
         grid, distance = task.grid, self.distance()
         patches = list(task.squares(max(grid.cell, self.budget.block_rows)))
 
-        def squares(patch: Square) -> Iterator[Square]:
-            return grid.squares(*patch, self.budget.block_rows)
+        def squares(patch: Square) -> Iterator[tuple[Square, list[Square]]]:
+            for square in grid.squares(*patch, self.budget.block_rows):
+                if pieces := list(task.wanted.pieces(*square, self.budget.least_pairs)):
+                    yield square, pieces
 
         def read(square: Square) -> tuple[Block, Block]:
             return self._blocks(grid, *square, distance)
 
         def tiles(patch: Square) -> Iterator[Tile]:
-            for top, left in squares(patch):
+            for (top, left), pieces in squares(patch):
                 rows, columns = next(blocks)
-                yield from self._tiles(top, left, rows, columns, distance)
+                for upper, lefter in pieces:
+                    own = _part(rows, top, upper)
+                    others = own if grid.symmetric and upper == lefter else _part(columns, left, lefter)
+                    yield from self._tiles(upper, lefter, own, others, distance)
 
-        blocks = overlapped(read, (each for patch in patches for each in squares(patch)), self.budget.readers)
+        blocks = overlapped(
+            read, (each for patch in patches for each, _ in squares(patch)), self.budget.readers
+        )
         return ((*patch, tiles(patch)) for patch in patches)
 
     def _blocks(self, grid: Grid, top: range, left: range, distance: Distance) -> tuple[Block, Block]:
-        rows = cached_block(self.run, self.rows, top, distance, self.budget.cache_bytes)
+        rows = cached_block((self.run, "rows"), self.rows, top, distance, self.budget.cache_bytes)
         if grid.symmetric and top == left:
             return rows, rows
-        return rows, cached_block(self.run, self.columns, left, distance, self.budget.cache_bytes)
+        side = self.run, "rows" if grid.symmetric else "columns"
+        return rows, cached_block(side, self.columns, left, distance, self.budget.cache_bytes)
 
     def _tiles(
         self, top: range, left: range, rows: Block, columns: Block, distance: Distance
@@ -113,8 +121,12 @@ class Work:
             account.update(kernels.take_cpu_work())
 
 
+def _part(block: Block, span: range, part: range) -> Block:
+    return block if part == span else block.take(np.r_[local(part, span)])
+
+
 def _halves(span: range, block: Block) -> list[tuple[range, Block]]:
-    return [(half, block.take(np.r_[local(half, span)])) for half in cut(span, -(-len(span) // 2))]
+    return [(half, _part(block, span, half)) for half in cut(span, -(-len(span) // 2))]
 
 
 def within_memory(compute: Callable[..., T], task: Task, work: Work, *arguments: Any) -> T:

@@ -1,0 +1,96 @@
+"""A Dask cluster for one run, made by the Dask operator from two PodTemplates, and removed afterwards."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import dask
+from distributed import Client
+
+from treepairs.errors import ClusterError, InputError, needing
+from treepairs.runtime import capacity, clusters
+from treepairs.runtime.progress import log
+
+_PORT = 8786
+_LONGEST_PREFIX = 30  # the operator adds to a cluster's name, and a pod's may have 63 characters
+
+
+@contextmanager
+def cluster(name: str, workers: int) -> Iterator[Client]:
+    """From the PodTemplates NAME-scheduler and NAME-worker in the current namespace."""
+    with needing("kubernetes", "--kubernetes"):
+        from kr8s.objects import PodTemplate, new_class
+
+    own_name = f"{name[:_LONGEST_PREFIX].rstrip('-')}-{uuid.uuid4().hex[:8]}"
+    with _explaining(f"read the PodTemplates {name}-scheduler and {name}-worker"):
+        scheduler, worker = (
+            PodTemplate.get(f"{name}-{part}", timeout=0).raw["template"] for part in ("scheduler", "worker")
+        )
+    with _explaining("create a DaskCluster, for which the Dask operator must be installed"):
+        made = new_class("DaskCluster", "kubernetes.dask.org/v1")(
+            _manifest(own_name, scheduler, worker, workers)
+        )
+        made.create()
+    try:
+        log.info("Waiting for the %d workers of the DaskCluster %s.", workers, own_name)
+        address = dask.config.get("scheduler-address", None) or f"tcp://{own_name}-scheduler:{_PORT}"
+        try:
+            client = clusters.connect(address, timeout=capacity.worker_patience())
+        except InputError as error:
+            raise ClusterError(f"{error}\nIs the Dask operator running, and can the pod start?") from None
+        with client:
+            capacity.wait_for_workers(client, workers)
+            yield client
+    finally:
+        _remove(made)
+
+
+def _manifest(name: str, scheduler: Any, worker: Any, workers: int) -> dict[str, Any]:
+    service = {
+        "type": "ClusterIP",
+        "selector": {"dask.org/cluster-name": name, "dask.org/component": "scheduler"},
+        "ports": [{"name": "tcp-comm", "protocol": "TCP", "port": _PORT, "targetPort": _PORT}],
+    }
+    return {
+        "apiVersion": "kubernetes.dask.org/v1",
+        "kind": "DaskCluster",
+        "metadata": {"name": name, "ownerReferences": _owners()},
+        "spec": {
+            "scheduler": _pods(scheduler) | {"service": service},
+            "worker": _pods(worker) | {"replicas": workers},
+        },
+    }
+
+
+def _pods(template: Any) -> dict[str, Any]:
+    about = template.get("metadata", {})
+    return {
+        "metadata": {key: about.get(key, {}) for key in ("labels", "annotations")},
+        "spec": template["spec"],
+    }
+
+
+def _owners() -> list[dict[str, str]]:
+    """If this process is killed outright, Kubernetes removes the cluster along with its pod."""
+    name, uid = os.environ.get("POD_NAME"), os.environ.get("POD_UID")
+    return [{"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid}] if name and uid else []
+
+
+def _remove(made: Any) -> None:
+    from kr8s import NotFoundError
+
+    try:
+        with _explaining(f"remove the DaskCluster {made.name}"), suppress(NotFoundError):
+            made.delete()
+    except ClusterError as error:
+        log.warning("%s", error)
+
+
+@contextmanager
+def _explaining(purpose: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # those of kr8s, of its HTTP client and of reading a kubeconfig
+        raise ClusterError(f"Cannot {purpose}: {error}") from None

@@ -1,0 +1,90 @@
+"""`clean`: remove the files that only superseded generations use, and what stopped runs have left."""
+
+import math
+from datetime import UTC, datetime
+from numbers import Real
+from typing import Any
+
+from treepairs.corpus.manifest import FOLDERS, CorpusManifest
+from treepairs.errors import InputError
+from treepairs.model.store import LESSONS, ModelManifest
+from treepairs.runtime.manifests import generations_at, noun_at
+from treepairs.runtime.runs import Run
+from treepairs.runtime.storage import UNFINISHED, Place, Url
+from treepairs.tiling.generations import GENERATIONS, SCRATCH, ResultManifest
+
+_KINDS: dict[str | None, tuple[Any, tuple[str, ...]]] = {
+    "corpus": (CorpusManifest, FOLDERS),
+    "model": (ModelManifest, (LESSONS,)),
+    "result": (ResultManifest, (GENERATIONS,)),
+}
+
+
+def clean(path: Url, *, keep_days: float = 7, dry_run: bool = False) -> dict[str, Any]:
+    """Remove what a corpus, model or result has not needed for `keep_days`, and return a summary.
+
+    A reader that opened it within that time is safe, and an unfinished run can still go on.
+    """
+    root = Place.at(path)
+    check_options(keep_days)
+    if (noun := noun_at(root)) not in _KINDS:
+        raise InputError(f"{root} is no finished corpus, model or result.")
+    kind, folders = _KINDS[noun]
+    with Run("clean", root, not dry_run) as run:
+        places = generations_at(root)
+        superseded = _superseded(places, keep_days)
+        kept = [kind.numbered(root, number) for number in places if number not in superseded]
+        sizes = {
+            f"{folder}/{name}": size for folder in folders for name, size in (root / folder).sizes().items()
+        }
+        unused = _unused_partitions(kept, set(sizes)) if noun == "corpus" else _unused_files(kept, set(sizes))
+        if not dry_run:
+            run.lock.confirm()
+            for number in superseded:  # first, so that no manifest is left without its files
+                places[number].remove()
+            for name in _whole_folders(unused, set(sizes)):
+                (root / name).remove()
+        counts = {
+            "generations": len(superseded),
+            "files": len(unused),
+            "bytes": sum(map(sizes.__getitem__, unused)),
+        }
+        return run.done({"path": root.url, **counts, "dry_run": dry_run})
+
+
+def check_options(keep_days: float = 7) -> None:
+    if not (isinstance(keep_days, Real) and 0 <= keep_days < math.inf):
+        raise InputError(f"--keep-days must be a finite number, at least 0, not {keep_days}.")
+
+
+def _superseded(places: dict[int, Place], days: float) -> list[int]:
+    """For longer than that. With 0, the store's clock does not matter."""
+    numbers, now = list(places), datetime.now(UTC)
+    for at in reversed(range(1, len(numbers))):
+        if not days or (now - places[numbers[at]].modified()).total_seconds() >= days * 86400:
+            return numbers[:at]
+    return []
+
+
+def _unused_partitions(kept: list[CorpusManifest], files: set[str]) -> set[str]:
+    return files.difference(*(manifest.files for manifest in kept))
+
+
+def _unused_files(kept: list[ModelManifest | ResultManifest], files: set[str]) -> set[str]:
+    published, begun = {manifest.folder for manifest in kept}, f"{kept[-1].generation + 1:06}-"
+
+    def is_used(file: str) -> bool:
+        top, generation, below = [*file.split("/"), ""][:3]
+        return generation.startswith(begun) or (f"{top}/{generation}" in published and below != SCRATCH)
+
+    return {file for file in files if file.endswith(UNFINISHED) or not is_used(file)}
+
+
+def _whole_folders(unused: set[str], files: set[str]) -> set[str]:
+    """A generation's folder in place of its files, if all go. That leaves no empty folders."""
+
+    def folder(file: str) -> str:
+        return "/".join(file.split("/")[:2])
+
+    in_use = set(map(folder, files - unused))
+    return {file if folder(file) in in_use else folder(file) for file in unused}
