@@ -6,6 +6,20 @@ import treepairs
 from tests.support import cluster_of, write_lines
 from treepairs.runtime import gpus
 
+# So that no S3 client can look for credentials, or for a store, beyond this machine.
+os.environ |= {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_ACCESS_KEY_ID": "test-key",
+    "AWS_SECRET_ACCESS_KEY": "test-secret-not-to-be-seen",
+    "AWS_REGION": "us-east-1",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_ENDPOINT_URL": "http://127.0.0.1:1",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+}
+for name in ("AWS_ENDPOINT_URL_S3", "AWS_PROFILE", "AWS_SESSION_TOKEN"):
+    os.environ.pop(name, None)
+
 # Without a GPU, the CUDA kernels run in Triton's interpreter.
 if not gpus.find_gpus().number:
     os.environ["TRITON_INTERPRET"] = "1"
@@ -41,3 +55,27 @@ def result_of(tmp_path):
 def small_pieces(monkeypatch):
     """A few kilobytes then make several partitions."""
     monkeypatch.setattr("treepairs.sources.pieces.PIECE_BYTES", 1500)
+
+
+@pytest.fixture
+def catalog(tmp_path, monkeypatch):
+    """An Iceberg catalog named "lake"."""
+    from pyiceberg.utils.config import Config
+
+    def describe(warehouse):
+        monkeypatch.setenv("PYICEBERG_CATALOG__LAKE__URI", f"sqlite:///{tmp_path}/catalog.db")
+        monkeypatch.setenv("PYICEBERG_CATALOG__LAKE__WAREHOUSE", warehouse)
+        monkeypatch.setattr("pyiceberg.catalog._ENV_CONFIG", Config())  # which it reads on import
+
+    describe(f"file://{tmp_path}/warehouse")
+    return describe
+
+
+@pytest.fixture(params=["parquet", "delta", "iceberg"])
+def table(request, tmp_path):
+    from tests import tables
+
+    if request.param == "iceberg":
+        request.getfixturevalue("catalog")
+        return tables.Iceberg()
+    return (tables.Delta if request.param == "delta" else tables.ParquetFolder)(tmp_path / "table")

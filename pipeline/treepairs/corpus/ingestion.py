@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,7 @@ from treepairs.corpus.manifest import FIELDS, FOLDERS, CorpusManifest
 from treepairs.corpus.overrides import FieldsArgument, read_overrides
 from treepairs.corpus.store import Corpus
 from treepairs.corpus.writing import Ingest
-from treepairs.errors import InputError, require_choice
+from treepairs.errors import InputError, did_you_mean, require_choice
 from treepairs.runtime.manifests import require_own_folder
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log
@@ -79,7 +79,9 @@ def ingest(
             corpus, inferred, report = Append(intake, base).complete(overrides)
         else:
             corpus, inferred, report = *build(intake, old, overrides, rebuild), None
-        return run.done(_summary(corpus, inferred, report) | {"workers": pool.slots} | pool.costs())
+        return run.done(
+            _summary(corpus, inferred, report, reading.where) | {"workers": pool.slots} | pool.costs()
+        )
 
 
 def check_options(
@@ -124,11 +126,15 @@ def _keys(records: str | None) -> tuple[str, ...]:
     return tuple(map(str, path))
 
 
-def _summary(corpus: Corpus, inferred: Inferred, report: Report | None) -> dict[str, Any]:
+def _summary(
+    corpus: Corpus, inferred: Inferred, report: Report | None, where: Condition | None
+) -> dict[str, Any]:
     """An append says only what is news."""
     manifest = corpus.manifest
     said = [] if report else list(notes.notes(manifest, inferred))
     warned = list(report.warnings() if report else notes.warnings(manifest, inferred))
+    if not report and where:
+        warned += _unmet(where, corpus)
     for note in said:
         log.info("%s", note)
     for warning in warned:
@@ -145,3 +151,11 @@ def _summary(corpus: Corpus, inferred: Inferred, report: Report | None) -> dict[
         "notes": said,
         "warnings": warned,
     }
+
+
+def _unmet(where: Condition, corpus: Corpus) -> Iterator[str]:
+    """Files have no schema that could tell a misspelt name at the start."""
+    known = {*corpus.summary.fields, *(str(path[0]) for path in corpus.role_paths.values())}
+    named = {each.keys[0] for each in where.comparisons() if each.value is not None}
+    for key in [] if corpus.summary.values else sorted(named - known):
+        yield f'--where compares "{key}", which no record that it kept has. {did_you_mean(key, known)}'

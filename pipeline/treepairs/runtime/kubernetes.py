@@ -25,12 +25,12 @@ def cluster(name: str, workers: int) -> Iterator[Client]:
 
     own_name = f"{name[:_LONGEST_PREFIX].rstrip('-')}-{uuid.uuid4().hex[:8]}"
     with _explaining(f"read the PodTemplates {name}-scheduler and {name}-worker"):
-        scheduler, worker = (
-            PodTemplate.get(f"{name}-{part}", timeout=0).raw["template"] for part in ("scheduler", "worker")
-        )
+        scheduler, worker = PodTemplate(f"{name}-scheduler"), PodTemplate(f"{name}-worker")
+        for template in (scheduler, worker):
+            template.refresh()
     with _explaining("create a DaskCluster, for which the Dask operator must be installed"):
         made = new_class("DaskCluster", "kubernetes.dask.org/v1")(
-            _manifest(own_name, scheduler, worker, workers)
+            manifest(own_name, scheduler.raw["template"], worker.raw["template"], workers)
         )
         made.create()
     try:
@@ -47,7 +47,7 @@ def cluster(name: str, workers: int) -> Iterator[Client]:
         _remove(made)
 
 
-def _manifest(name: str, scheduler: Any, worker: Any, workers: int) -> dict[str, Any]:
+def manifest(name: str, scheduler: Any, worker: Any, workers: int) -> dict[str, Any]:
     service = {
         "type": "ClusterIP",
         "selector": {"dask.org/cluster-name": name, "dask.org/component": "scheduler"},

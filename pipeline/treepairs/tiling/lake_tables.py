@@ -25,7 +25,7 @@ def replace_delta(url: str, tables: Iterator[pa.Table], mark: str) -> dict[str, 
         if lakes.is_delta(place):
             table = lakes.open_delta(place)
             _require_own(pa.schema(table.schema().to_arrow()), rows.schema, place)
-            if table.history(1)[0].get(MARK) == mark:
+            if next(iter(table.history(1))).get(MARK) == mark:
                 return _unchanged(place, version=table.version())
         elif place.is_file() or any(
             not name.startswith("part-") for name in place.names()

@@ -1,0 +1,106 @@
+import datetime
+import json
+
+import duckdb
+import pyarrow.parquet as pq
+import pytest
+
+from tests.support import write_lines
+from tests.tables import Delta, Iceberg, arrow_table
+from treepairs import InputError, ingest
+
+RECORDS = [
+    {
+        "id": row,
+        "day": datetime.date(2026, 1, 1 + row // 10),
+        "shop": {"country": ["de", "at", "o'ch", None][row % 4], "size": row % 5} if row % 7 else None,
+        "price": None if row % 6 == 0 else row / 4,
+        "paid": [True, False, None][row % 3],
+    }
+    for row in range(60)
+]
+CONDITIONS = [
+    "day >= '2026-01-04'",
+    "day = DATE '2026-01-02' OR id > 55",
+    "shop.country IN ('de', 'o''ch') AND price < 9.25",
+    "NOT (shop.size BETWEEN 1 AND 3)",
+    "shop.country IS NULL OR NOT paid",
+    "price IS NOT NULL AND shop.country NOT IN ('at')",
+    "NOT (id < 30 AND price <> 2)",
+    "id > 41.5 AND paid",
+    "price > -1 AND (id <= 3 OR id = 59)",
+]
+
+
+def kept_ids(source, out, where):
+    ingest(source, out, where=where, rebuild=True)
+    return sorted(pq.read_table(out / "partitions", columns=["id"])["id"].to_pylist())
+
+
+def assert_filters_as_duckdb(source, out):
+    rows = duckdb.connect().from_arrow(arrow_table(RECORDS))
+    for where in CONDITIONS:
+        assert kept_ids(source, out, where) == sorted(row[0] for row in rows.filter(where).fetchall()), where
+
+
+def test_a_table_keeps_the_rows_that_sql_keeps(table, tmp_path):
+    for start in range(0, 60, 20):
+        table.append(RECORDS[start : start + 20])
+    assert_filters_as_duckdb(table.url, tmp_path / "corpus")
+
+
+def test_json_and_partitioned_tables_keep_them_too(tmp_path):
+    write_lines(tmp_path / "a.jsonl", json.loads(json.dumps(RECORDS, default=str)))
+    pq.write_to_dataset(arrow_table(RECORDS), tmp_path / "hive", partition_cols=["day", "paid"])
+    Delta(tmp_path / "delta", partition_by=["day", "paid"]).append(RECORDS)
+    for source in ("a.jsonl", "hive", "delta"):
+        assert_filters_as_duckdb(tmp_path / source, tmp_path / "corpus")
+
+
+@pytest.mark.usefixtures("catalog")
+@pytest.mark.parametrize("kind", ["hive", "delta", "iceberg"])
+def test_files_that_are_ruled_out_are_never_opened(tmp_path, kind):
+    if kind == "hive":
+        pq.write_to_dataset(arrow_table(RECORDS), url := tmp_path / "table", partition_cols=["day"])
+    else:
+        table = Iceberg() if kind == "iceberg" else Delta(tmp_path / "table")
+        url = table.url
+        for start in range(0, 60, 10):
+            table.append(RECORDS[start : start + 10])
+    spoilt = [path for path in tmp_path.rglob("*.parquet") if pq.read_table(path)["id"][0].as_py() < 50]
+    for path in spoilt:
+        path.write_bytes(b"spoilt")
+    assert len(spoilt) == 5
+    assert kept_ids(url, tmp_path / "corpus", "day > '2026-01-05'") == list(range(50, 60))
+
+
+def test_row_groups_that_are_ruled_out_are_never_read(tmp_path):
+    pq.write_table(arrow_table(RECORDS), path := tmp_path / "a.parquet", row_group_size=30)
+    data = path.read_bytes()
+    path.write_bytes(data[:4] + bytes(100) + data[104:])
+    assert kept_ids(path, tmp_path / "corpus", "id >= 30") == list(range(30, 60))
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("prise > 1", 'Did you mean "price"'),
+        ("day = 'monday'", "which is of type date32"),
+        ('shop.country = "de"', "Put text in single quotes"),
+        ("length(shop.country) > 1", "cannot take"),
+        ("id > 1; DROP TABLE t", "Cannot read|cannot take"),
+        ("id >", "Cannot read --where"),
+        ("id > 100", "no records that meet --where"),
+    ],
+)
+def test_a_condition_that_cannot_work_is_refused(tmp_path, where, message):
+    Delta(tmp_path / "table").append(RECORDS)
+    with pytest.raises(InputError, match=message):
+        ingest(tmp_path / "table", tmp_path / "corpus", where=where)
+
+
+def test_a_name_that_no_record_of_a_file_has_is_pointed_out(tmp_path):
+    summary = ingest(
+        write_lines(tmp_path / "a.jsonl", [{"size": 1}]), tmp_path / "corpus", where="size = 1 OR sise = 2"
+    )
+    assert any('"sise"' in each and 'Did you mean "size"' in each for each in summary["warnings"])

@@ -1,0 +1,109 @@
+"""Tables of each kind that tests can change, written by their own libraries."""
+
+import uuid
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from deltalake import DeltaTable, write_deltalake
+from pyiceberg.catalog import load_catalog
+from pyiceberg.expressions import In
+
+
+def arrow_table(records):
+    return pa.Table.from_struct_array(pa.array(records))
+
+
+class Table:
+    def update(self, records):
+        self.delete([record["id"] for record in records])
+        self.append(records)
+
+
+class ParquetFolder(Table):
+    def __init__(self, folder):
+        self.url, self.files = folder, 0
+        folder.mkdir()
+
+    def append(self, records):
+        self.files += 1
+        pq.write_table(arrow_table(records), self.url / f"{self.files:03}.parquet")
+
+    def delete(self, ids):
+        for path in self.url.iterdir():
+            table = pq.read_table(path)
+            if len(kept := table.filter(~pc.field("id").isin(ids))) < len(table):
+                pq.write_table(kept, path)
+
+    def compact(self):
+        records = pq.read_table(self.url).to_pylist()
+        for path in self.url.iterdir():
+            path.unlink()
+        self.append(records[::-1])
+
+
+class Delta(Table):
+    def __init__(self, url, **options):
+        self.url, self.options = str(url), options
+        self.storage = {"AWS_ALLOW_HTTP": "true"} if "://" in self.url else {}
+
+    def open(self):
+        return DeltaTable(self.url, storage_options=self.storage)
+
+    def append(self, records):
+        table = arrow_table(records)
+        write_deltalake(
+            self.url, table, mode="append", schema_mode="merge", storage_options=self.storage, **self.options
+        )
+
+    def delete(self, ids):
+        self.open().delete(f"id in ({', '.join(map(repr, ids))})")
+
+    def compact(self):
+        assert self.open().optimize.compact()["numFilesRemoved"] > 1
+
+
+class Iceberg(Table):
+    """In the catalog "lake", which the environment describes."""
+
+    def __init__(self):
+        self.name = f"shop.t{uuid.uuid4().hex[:8]}"
+        self.url, self.catalog = f"iceberg://lake/{self.name}", load_catalog("lake")
+        self.catalog.create_namespace_if_not_exists("shop")
+
+    def open(self):
+        return self.catalog.load_table(self.name)
+
+    def append(self, records):
+        rows = arrow_table(records)
+        table = self.catalog.create_table_if_not_exists(self.name, rows.schema)
+        with table.update_schema() as update:
+            update.union_by_name(rows.schema)
+        table.append(rows)
+
+    def delete(self, ids):
+        self.open().delete(In("id", ids))
+
+    def compact(self):
+        self.open().overwrite(self.open().scan().to_arrow())
+
+
+def read_by_duckdb(table, filesystem=None):
+    """Its library says which files are current, as DuckDB's extensions for that must be downloaded."""
+    if isinstance(table, Delta):
+        files = table.open().file_uris()
+    else:
+        files = [task.file.file_path.removeprefix("file://") for task in table.open().scan().plan_files()]
+    connection = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    )
+    if filesystem:
+        connection.register_filesystem(filesystem)
+    return sorted(connection.read_parquet(files).fetchall()) if files else []
+
+
+def commits_of(table):
+    return 1 + (
+        table.open().version() if isinstance(table, Delta) else len(table.open().metadata.metadata_log)
+    )
