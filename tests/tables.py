@@ -1,5 +1,6 @@
 """Tables of each kind that tests can change, written by their own libraries."""
 
+import os
 import uuid
 
 import duckdb
@@ -69,7 +70,9 @@ class Iceberg(Table):
 
     def __init__(self):
         self.name = f"shop.t{uuid.uuid4().hex[:8]}"
-        self.url, self.catalog = f"iceberg://lake/{self.name}", load_catalog("lake")
+        # Without a region, pyiceberg would ask Amazon for the bucket's.
+        store = {"s3.endpoint": os.environ["AWS_ENDPOINT_URL"], "s3.region": os.environ["AWS_REGION"]}
+        self.url, self.catalog = f"iceberg://lake/{self.name}", load_catalog("lake", **store)
         self.catalog.create_namespace_if_not_exists("shop")
 
     def open(self):

@@ -94,7 +94,7 @@ def control_plane(folder):
 
 
 class Kubelet:
-    """Gives each pod its own command, environment, job files and token. All that it changes is the network."""
+    """Gives each pod its own command, environment, job files and token. It changes only the addresses."""
 
     def __init__(self, cluster, folder):
         self.cluster, self.folder, self.port = cluster, folder, free_port()

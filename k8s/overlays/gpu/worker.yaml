@@ -12,4 +12,4 @@ template:
         args: [--name=$(DASK_WORKER_NAME), --resources=GPU=1, --memory-limit=30GB, --no-dashboard]
         resources:
           requests: {cpu: "4", memory: 32Gi}
-          limits: {memory: 32Gi, nvidia.com/gpu: 1}
+          limits: {memory: 32Gi, nvidia.com/gpu: "1"}

@@ -51,7 +51,7 @@ def manifest(name: str, scheduler: Any, worker: Any, workers: int) -> dict[str, 
     service = {
         "type": "ClusterIP",
         "selector": {"dask.org/cluster-name": name, "dask.org/component": "scheduler"},
-        "ports": [{"name": "tcp-comm", "protocol": "TCP", "port": _PORT, "targetPort": _PORT}],
+        "ports": [{"name": "tcp-comm", "protocol": "TCP", "port": _PORT}],
     }
     return {
         "apiVersion": "kubernetes.dask.org/v1",

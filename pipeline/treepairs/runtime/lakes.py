@@ -10,6 +10,7 @@ from treepairs.runtime.storage import Place, without_secret
 
 ICEBERG = "iceberg://"
 DELTA_LOG = "_delta_log"
+_ANY_REGION = "us-east-1"
 
 
 def is_delta(place: Place) -> bool:
@@ -37,7 +38,7 @@ def iceberg_defaults(what: object) -> dict[str, str]:
         import pyiceberg  # noqa: F401
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
     if _endpoint():
-        return {"s3.endpoint": _endpoint(), "s3.region": region or "us-east-1"}
+        return {"s3.endpoint": _endpoint(), "s3.region": region or _ANY_REGION}
     return {"s3.region": region} if region else {}
 
 
@@ -55,6 +56,8 @@ def iceberg_catalog(url: str) -> tuple[Any, str]:
             f'There is no Iceberg catalog "{catalog}". Describe it in .pyiceberg.yaml, or in variables '
             f"such as PYICEBERG_CATALOG__{catalog.upper()}__URI."
         )
+    if "s3.endpoint" in settings:
+        defaults.setdefault("s3.region", _ANY_REGION)
     with explaining(url):
         return load_catalog(catalog, **{k: v for k, v in defaults.items() if k not in settings}), table
 

@@ -18,7 +18,7 @@ from treepairs.runtime.progress import log
 T = TypeVar("T")
 
 PATIENCE = "TREEPAIRS_STORE_PATIENCE"  # seconds
-_USUAL_PATIENCE, _LONGEST_PAUSE = 60.0, 10.0
+_USUAL_PATIENCE, _FIRST_PAUSE, _LONGEST_PAUSE = 60.0, 0.1, 10.0
 
 _ANSWERS = FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, NotImplementedError
 _NOT_THE_STORE = ValueError, TypeError, MemoryError
@@ -29,7 +29,7 @@ _in_a_hurry = ContextVar("in a hurry", default=False)
 
 def patiently(call: Callable[[], T], where: object) -> T:
     """The call must be safe to repeat."""
-    pause, since = 0.1, time.monotonic()
+    pause, since = _FIRST_PAUSE, time.monotonic()
     while True:
         try:
             return call()
@@ -49,7 +49,7 @@ def patiently(call: Callable[[], T], where: object) -> T:
                     f"The store has failed on {where} for {units.duration(waited)}: {error}\n"
                     "Run the same command again to go on."
                 ) from None
-            if pause == 0.1:
+            if pause == _FIRST_PAUSE:
                 log.warning("The store failed on %s (%s). Trying again.", where, error)
         _counts["retries"] += 1
         time.sleep(pause * random.uniform(0.5, 1.5))  # so that workers do not all come back at once
