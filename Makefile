@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: setup demo test lint benchmark
+.PHONY: setup servers demo test lint benchmark
 
 setup: .venv/installed
 
@@ -8,6 +8,13 @@ setup: .venv/installed
 	python3 -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
+
+# For the tests in tests/lake, which are skipped without them.
+servers: .servers/bin/minio
+
+.servers/bin/minio:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.servers --override-channels --channel conda-forge \
+		minio-server kubernetes-server kubernetes-client etcd
 
 demo: setup
 	rm -rf demo

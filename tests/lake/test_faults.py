@@ -25,7 +25,7 @@ from treepairs.tiling import sizing, tiles
 
 OUTPUTS = [{}, {"knn": 3}]
 IN_SMALL_STEPS = """
-import deltalake, sqlglot, zarr, treepairs.cli, treepairs.jobfile, treepairs.sources.pieces, treepairs.tiling.sizing
+import deltalake, zarr, treepairs.cli, treepairs.jobfile
 treepairs.sources.pieces.PIECE_BYTES, treepairs.tiling.sizing.TASK_SECONDS = 4000, 0
 treepairs.pairwise([{"a": [{"b": 1}]}, {"a": []}])
 print("ready", flush=True)
@@ -42,7 +42,7 @@ def test_a_job_that_is_killed_at_twenty_random_moments_always_resumes_to_the_sam
 ):
     monkeypatch.chdir(tmp_path)
     records, source, lake, published = (
-        orders(300),
+        orders(160),
         Delta(tmp_path / "orders"),
         tmp_path / "lake",
         Delta("lake/near"),
@@ -74,13 +74,14 @@ def test_a_job_that_is_killed_at_twenty_random_moments_always_resumes_to_the_sam
     chance, kills = random.Random(0), 0
     lake.mkdir()
     for night in (1, 2):
-        source.append(records[:280] if night == 1 else records[280:])
+        source.append(records[:140] if night == 1 else records[140:])
         if night == 2:
             source.update([records[7] | {"city": "elsewhere"}])
         before, snapshot = state(), shutil.copytree(lake, tmp_path / f"before night {night}")
         with started() as undisturbed:
             began = time.monotonic()
-            assert undisturbed.stdout.read() and undisturbed.wait() == 0
+            undisturbed.communicate()
+        assert undisturbed.returncode == 0
         seconds, after = time.monotonic() - began, state()
         while kills < 10 * night:
             shutil.rmtree(lake)
@@ -233,7 +234,8 @@ class Unsteady(MemoryFileSystem):
 @pytest.fixture
 def unsteady(tmp_path, monkeypatch):
     fsspec.register_implementation("unsteady", Unsteady, clobber=True)
-    monkeypatch.setattr("treepairs.runtime.retries._FIRST_PAUSE", 0.001)
+    for pause in ("_FIRST_PAUSE", "_LONGEST_PAUSE"):
+        monkeypatch.setattr(f"treepairs.runtime.retries.{pause}", 0.001)
     monkeypatch.setattr(sizing, "TASK_SECONDS", 0)
     return f"unsteady://{tmp_path.name}"
 

@@ -58,7 +58,8 @@ def outcome(cluster, name):
 
 
 def wait_until_nothing_runs(cluster, kubelet):
-    wait_until(lambda: not kubelet.running and not cluster.get(LEFTOVERS))
+    wait_until(lambda: not kubelet.running)
+    wait_until(lambda: not cluster.get(LEFTOVERS))
 
 
 @pytest.mark.parametrize("overlay", ["cpu", "gpu"])

@@ -22,6 +22,8 @@ def main() -> None:
     log = logging.getLogger("treepairs")
     log.handlers, log.propagate = [_Stderr()], False
     log.setLevel(logging.INFO)
+    # A lost scheduler is reported once, and not with a traceback for each attempt to reach it.
+    logging.getLogger("distributed.client").addFilter(lambda record: not record.exc_info)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # a worker is one core
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that workers are shut down too
     try:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from types import ModuleType
-from typing import Any
 
 import dask
 from distributed import Client, KilledWorker, LocalCluster
@@ -26,9 +25,9 @@ _SETTINGS = {
 _IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
-def connect(address: str, **options: Any) -> Client:
+def connect(address: str) -> Client:
     try:
-        return Client(address, set_as_default=False, **options)
+        return Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
 

@@ -1,6 +1,8 @@
 """A Dask cluster for one run, made by the Dask operator from two PodTemplates, and removed afterwards."""
 
 import os
+import socket
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,8 +10,9 @@ from typing import Any
 
 import dask
 from distributed import Client
+from distributed.comm.addressing import get_address_host_port
 
-from treepairs.errors import ClusterError, InputError, needing
+from treepairs.errors import ClusterError, needing
 from treepairs.runtime import capacity, clusters
 from treepairs.runtime.progress import log
 
@@ -36,15 +39,22 @@ def cluster(name: str, workers: int) -> Iterator[Client]:
     try:
         log.info("Waiting for the %d workers of the DaskCluster %s.", workers, own_name)
         address = dask.config.get("scheduler-address", None) or f"tcp://{own_name}-scheduler:{_PORT}"
-        try:
-            client = clusters.connect(address, timeout=capacity.worker_patience())
-        except InputError as error:
-            raise ClusterError(f"{error}\nIs the Dask operator running, and can the pod start?") from None
-        with client:
+        _wait_for_scheduler(address)
+        with clusters.connect(address) as client:
             capacity.wait_for_workers(client, workers)
             yield client
     finally:
         _remove(made)
+
+
+def _wait_for_scheduler(address: str) -> None:
+    """A client with a long timeout would also be slow to stop, and to give up a lost scheduler."""
+    deadline = time.monotonic() + capacity.worker_patience()
+    while time.monotonic() < deadline:
+        with suppress(OSError), socket.create_connection(get_address_host_port(address), timeout=5):
+            return
+        time.sleep(0.5)
+    raise ClusterError(f"No scheduler has come up at {address}. Is the operator running, and can pods start?")
 
 
 def manifest(name: str, scheduler: Any, worker: Any, workers: int) -> dict[str, Any]:
