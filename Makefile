@@ -35,4 +35,5 @@ lint: setup
 benchmark: setup
 	$(BIN)/python benchmarks/one_core.py
 	$(BIN)/python benchmarks/real_records.py
+	$(BIN)/python benchmarks/nights.py
 	$(BIN)/python benchmarks/gradients.py
