@@ -4,7 +4,7 @@ import numpy as np
 
 from treepairs.metric.distance import Distance
 from treepairs.metric.texts import Texts
-from treepairs.tiling.in_memory import column_of, schema_for
+from treepairs.tiling.in_memory import Held, schema_for
 
 _AT_A_TIME = 32
 _ROUNDING = 1e-3
@@ -26,13 +26,13 @@ def relaxed(query: Texts, texts: Texts) -> np.ndarray:
 
 def nearest_wmd(records: list[dict], fields: dict, count: int, queries: list[dict]) -> np.ndarray:
     """The queries' distances to the records, of which all but the `count` least may be infinite."""
-    column = column_of(records, "records")
-    distance = Distance(schema_for(column, fields, None, None, column_of(queries, "queries")))
-    known = distance.prepare(column)
+    held = Held.of(records, "records")
+    distance = Distance(schema_for(held, fields, None, None, Held.of(queries, "queries")))
+    known = distance.prepare(held.column)
     texts, picks = known.values.children[0]
 
     def row(record: dict) -> np.ndarray:
-        query, found = distance.prepare(column_of([record], "queries")), np.full(len(known), np.inf)
+        query, found = distance.prepare(Held.of([record], "queries").column), np.full(len(known), np.inf)
         bounds = relaxed(query.values.children[0].values, texts)[picks]
         for some in np.array_split(np.argsort(bounds), len(known) // _AT_A_TIME):
             if bounds[some[0]] > np.partition(found, count - 1)[count - 1]:

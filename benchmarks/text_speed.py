@@ -22,7 +22,7 @@ from text_sets import SETS, fields_of, learned, splits_of
 from threadpoolctl import threadpool_limits
 
 from treepairs.metric.distance import Block, Distance
-from treepairs.tiling.in_memory import column_of, schema_for
+from treepairs.tiling.in_memory import Held, schema_for
 
 METHODS = ("wmd", "sinkhorn", "flowtree", "tsw-10", "tsw-5", "tsw-1", "quadtree", "stw", "default", "tfidf")
 BLOCK, SAMPLED_ROWS, SAMPLED_PAIRS = 2048, 256, 2000
@@ -41,12 +41,12 @@ def seconds(function: Callable[..., object], *arguments: object, repeats: int = 
 
 def prepared(records: list[dict], method: str, vectors: str, folder: Path) -> tuple[Distance, Block]:
     """Trees are learned only briefly, as more steps would not change their depth."""
-    column, fields = column_of(records, "records"), fields_of(method, vectors)
+    held, fields = Held.of(records, "records"), fields_of(method, vectors)
     if method in ("default", "stw"):
-        schema = schema_for(column, None, None, learned(records, fields, folder, steps=25))
+        schema = schema_for(held, None, None, learned(records, fields, folder, steps=25))
     else:
-        schema = schema_for(column, fields, None, None)
-    return (distance := Distance(schema)), distance.prepare(column)
+        schema = schema_for(held, fields, None, None)
+    return (distance := Distance(schema)), distance.prepare(held.column)
 
 
 def wmd_seconds(block: Block) -> float:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 
 from treepairs import upkeep
-from treepairs.corpus import ingestion
+from treepairs.corpus import ingestion, options
 from treepairs.errors import InputError, did_you_mean
 from treepairs.learning import learner
 from treepairs.learning.options import Options
@@ -29,7 +29,7 @@ class _Command(NamedTuple):
 
 
 _COMMANDS = {
-    "ingest": _Command(ingestion.ingest, ingestion.check_options),
+    "ingest": _Command(ingestion.ingest, options.check_options),
     "learn": _Command(learner.learn, Options),
     "pairs": _Command(pairing.pairs, pairing.check_options),
     "export": _Command(exporting.export, exporting.check_options),
@@ -40,7 +40,7 @@ _COMMANDS = {
 _TYPES: dict[str, Any] = {
     "sources": str | list[str],
     "fields": str | dict[str, Any],
-    **dict.fromkeys(("knn", "tile", "workers", "seed", "steps", "shards", "batch", "draws"), int),
+    **dict.fromkeys(("knn", "tile", "workers", "seed", "steps", "shards", "batch", "draws", "depth"), int),
     **dict.fromkeys(("radius", "rate", "penalty", "keep_days"), float),
     **dict.fromkeys(("dry_run", "rebuild", "ignore_labels", "append", "distinct", "groups"), bool),
 }

@@ -3,7 +3,7 @@ import pytest
 import yaml
 
 from tests.support import assert_close, orders, write_lines
-from tests.tables import Delta
+from tests.tables import Delta, ParquetFolder
 from treepairs import InputError, ingest, load, pairs, pairwise
 from treepairs.corpus.store import Corpus
 
@@ -170,3 +170,50 @@ def test_a_table_that_is_emptied_leaves_the_corpus_alone(tmp_path):
     with pytest.raises(InputError, match="hold no records now"):
         ingest(table.url, corpus, append=True)
     assert pq.read_table(corpus / "partitions").num_rows == 3
+
+
+def test_the_last_of_equal_ids_stays_so_when_an_earlier_file_grows(append, tmp_path):
+    append([{"id": 1, "day": "monday"}], on_duplicate="last")
+    append([{"id": 1, "day": "tuesday"}], on_duplicate="last")
+    write_lines(
+        tmp_path / "source/0.jsonl", [{"id": 1, "day": "monday"}, other := {"id": 2, "day": "tuesday"}]
+    )
+    assert counts(append([], on_duplicate="last")) == (1, 0, 0)
+    assert_holds_just(tmp_path / "corpus", [{"id": 1, "day": "tuesday"}, other])
+
+
+def test_a_table_has_no_first_or_last_row_to_follow(tmp_path):
+    Delta(tmp_path / "table").append(orders(3))
+    with pytest.raises(InputError, match="cannot follow --on-duplicate"):
+        ingest(tmp_path / "table", tmp_path / "corpus", append=True, on_duplicate="last")
+
+
+def test_a_newer_version_that_is_set_aside_leaves_the_old_one(append, tmp_path):
+    options = {"on_duplicate": "last", "on_error": "quarantine"}
+    append(records := [{"id": row, "x": row / 3} for row in range(30)], **options)
+    assert append([{"id": 1, "x": "many"}], **options)["set_aside"] == 1
+    assert_holds_just(tmp_path / "corpus", records)
+
+
+@pytest.mark.parametrize(
+    ("mishap", "message"),
+    [("vanished", "No files at"), ("emptied", "is empty"), ("mixed", "holds more than Parquet")],
+)
+def test_a_table_that_is_no_longer_one_is_not_up_to_date(tmp_path, mishap, message):
+    table = ParquetFolder(folder := tmp_path / "table")
+    for start in (0, 5):
+        table.append(orders(10)[start : start + 5])
+    ingest(folder, tmp_path / "corpus", append=True)
+    (folder / "001.parquet").unlink()
+    (folder / "stats.json").write_text("[]") if mishap == "mixed" else (folder / "002.parquet").unlink()
+    if mishap == "vanished":
+        folder.rmdir()
+    with pytest.raises(InputError, match=message):
+        ingest(folder, tmp_path / "corpus", append=True)
+
+
+def test_a_table_that_has_moved_is_known_for_the_same(tmp_path):
+    Delta(tmp_path / "table").append(orders(3))
+    ingest(tmp_path / "table", tmp_path / "corpus", append=True)
+    with pytest.raises(InputError, match="follows this table as"):
+        ingest((tmp_path / "table").rename(tmp_path / "moved"), tmp_path / "corpus", append=True)

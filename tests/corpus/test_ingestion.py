@@ -145,7 +145,7 @@ def test_ingesting_again(tmp_path, result_of):
     assert ingest(source, out, fields={"city": {"kind": "ignore"}})["fields"] == 2
     assert files_in(out / "partitions").items() <= before.items()
     write_lines(source, orders(12))
-    with pytest.raises(InputError, match=r"other sources.*--rebuild"):
+    with pytest.raises(InputError, match=r"other sources.\n.*--rebuild"):
         ingest(source, out)
     ingest(source, out, rebuild=True)
     assert len(result_of(out).ids) == 12

@@ -2,6 +2,7 @@ import datetime
 import json
 
 import duckdb
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -104,3 +105,21 @@ def test_a_name_that_no_record_of_a_file_has_is_pointed_out(tmp_path):
         write_lines(tmp_path / "a.jsonl", [{"size": 1}]), tmp_path / "corpus", where="size = 1 OR sise = 2"
     )
     assert any('"sise"' in each and 'Did you mean "size"' in each for each in summary["warnings"])
+
+
+def test_files_that_delta_has_rewritten_are_filtered_too(tmp_path):
+    (table := Delta(tmp_path / "table")).append([each | {"tags": ["a"]} for each in RECORDS])
+    table.delete([0])
+    assert kept_ids(table.url, tmp_path / "corpus", "id < 9 AND shop.country = 'de'") == [4, 8]
+
+
+def test_nan_is_null_and_a_map_is_refused(tmp_path):
+    tags = pa.array([[("k", "a")]] * 3, pa.map_(pa.string(), pa.string()))
+    pq.write_table(
+        pa.table({"id": [0, 1, 2], "x": [1.0, float("nan"), 3.0], "tags": tags}),
+        path := tmp_path / "a.parquet",
+    )
+    assert kept_ids(path, tmp_path / "corpus", "x IS NULL") == [1]
+    assert kept_ids(path, tmp_path / "corpus", "x <> 1") == [2]
+    with pytest.raises(InputError, match="cannot look into a map"):
+        kept_ids(path, tmp_path / "corpus", "tags.k IS NULL")

@@ -7,7 +7,6 @@ import pytest
 from fsspec.compression import zstd
 
 from treepairs import InputError
-from treepairs.runtime.storage import Place
 from treepairs.sources import json_documents
 from treepairs.sources.finding import find_sources, in_row_order
 from treepairs.sources.pieces import cut_into_pieces
@@ -20,9 +19,8 @@ LINES = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECO
 
 def read(source, slots=1, **options):
     options = ReadOptions(**options)
-    pieces = cut_into_pieces(
-        in_row_order(find_sources([source], options, Place("/nowhere"))), {}, options, slots
-    )
+    sources = find_sources([source], options, [])
+    pieces = cut_into_pieces(in_row_order(sources), sources, options, slots)
     batches = {(p.number, batch.number): batch for p in pieces for batch in TextReader(p, options).batches()}
     assert not any(batch.rejects for batch in batches.values())
     return [record for key in sorted(batches) for record in batches[key].records]

@@ -166,3 +166,22 @@ def test_a_missing_extra_gives_the_command_that_installs_it(tmp_path, monkeypatc
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=rf'pip install "treepairs\[{extra}\]"'):
         ingest(source, "corpus")
+
+
+@pytest.mark.parametrize("part", ["city=x", "*/*.parquet"])
+def test_a_part_of_a_delta_table_is_refused_too(tmp_path, part):
+    Delta(tmp_path / "table", partition_by=["city"]).append(orders(20))
+    with pytest.raises(InputError, match="is a part of the Delta table"):
+        ingest(tmp_path / "table" / part, tmp_path / "corpus")
+
+
+def test_decimal_ids_keep_all_their_digits(tmp_path):
+    ids = pa.array(map(decimal.Decimal, range(10**19, 10**19 + 3)), pa.decimal128(38, 9))
+    pq.write_table(pa.table({"id": ids, "x": [1, 2, 3]}), tmp_path / "a.parquet")
+    assert distances_of(tmp_path / "a.parquet", tmp_path)[0] == [str(10**19 + step) for step in range(3)]
+
+
+def test_an_infinite_time_is_refused(tmp_path):
+    pq.write_table(pa.table({"until": pa.array([0, 2**63 - 1], pa.timestamp("us"))}), tmp_path / "a.parquet")
+    with pytest.raises(InputError, match='row 2: "until" holds a time that is not finite'):
+        ingest(tmp_path / "a.parquet", tmp_path / "corpus")

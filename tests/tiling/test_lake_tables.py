@@ -61,7 +61,8 @@ def test_a_new_table_needs_a_format_and_a_folder_of_its_own(result_for, tmp_path
     result = result_for(orders(10))
     with pytest.raises(InputError, match="--format delta"):
         export(result, tmp_path / "nearest")
+    export(result, tmp_path / "dataset/part-0.parquet")
     with pytest.raises(InputError, match="holds other files"):
-        export(result, tmp_path / "corpus", format="delta")
+        export(result, tmp_path / "dataset", format="delta")
     export(result, tmp_path / "nearest", format="delta")
     assert export(result_for(orders(11)), tmp_path / "nearest")["version"] == 1

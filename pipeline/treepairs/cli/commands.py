@@ -31,6 +31,7 @@ MemoryLimit = Annotated[
     str | None, Option(metavar="SIZE", help="Memory for each worker, such as 2GB. [default: its share]")
 ]
 Json = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
+_FORMATS = "jsonl, json, csv, tsv, xml, msgpack, protobuf, text, parquet, delta, iceberg. [default: by name]"
 _DEVICES = "auto|cpu|cuda"
 Device = Annotated[str, Option(metavar=_DEVICES, help="auto takes the workers' GPUs if they have any.")]
 Bag = Annotated[
@@ -87,11 +88,16 @@ def ingest(
     where: Annotated[
         str | None, Option(metavar="SQL", help="Keep the rows that meet this condition.")
     ] = None,
-    format: Annotated[
-        str | None, Option(metavar="F", help="jsonl, json, parquet, delta or iceberg. [default: by name]")
-    ] = None,
+    format: Annotated[str | None, Option(metavar="F", help=_FORMATS)] = None,
     records: Annotated[
-        str | None, Option(metavar="PATH", help="The key under which the records stand.")
+        str | None, Option(metavar="PATH", help="Their key, element or message; or graphs, nodes or a type.")
+    ] = None,
+    descriptors: Annotated[str | None, Option(metavar="FILE", help="Protobuf's descriptor set.")] = None,
+    depth: Annotated[
+        int | None, Option(metavar="L", help="How far to unroll a graph's nodes. [default: 3]")
+    ] = None,
+    preset: Annotated[
+        str | None, Option(metavar="tmd|edit", help="Tree Mover's, or unit-cost edit distance.")
     ] = None,
     encoding: Annotated[str, Option(metavar="E", help="Of the text.")] = "utf-8",
     on_error: Annotated[str, Option(metavar="fail|quarantine", help="What a bad record does.")] = "fail",
@@ -103,7 +109,7 @@ def ingest(
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
-    """Turn JSON, Parquet, or Delta or Iceberg tables into a corpus, and infer its fields."""
+    """Turn files of records, tables, documents or graphs into a corpus, and infer its fields."""
     _call("ingest", rendering.ingest, locals())
 
 

@@ -23,14 +23,17 @@ Index = NDArray[np.int64]
 
 NO_SLOTS: Index = np.empty(0, np.int64)
 TEXT = pa.large_string()
+TEXT_KEY = "#text"  # an XML element that has no attributes is just the value of this key
 
-# Integers beyond 64 bits are kept as their digits, so that no two become one.
+# Integers beyond 64 bits are kept as their digits, so that no two become one. Untyped text is that of
+# CSV and XML, which does not say whether it is a number.
 ARROW_TYPES = {
     "boolean": pa.bool_(),
     "integer": pa.int64(),
     "bigint": TEXT,
     "float": pa.float64(),
     "string": TEXT,
+    "untyped": TEXT,
 }
 BRANCH_OF = {
     "boolean": Mark.BOOLEAN,
@@ -38,6 +41,7 @@ BRANCH_OF = {
     "bigint": Mark.NUMBER,
     "float": Mark.NUMBER,
     "string": Mark.STRING,
+    "untyped": Mark.STRING,
 }
 
 
@@ -110,6 +114,8 @@ class Column:
     def child(self, step: Step) -> Column:
         """The values under one key, however the objects are kept."""
         parts = [self.fields[step]] if step in self.fields else []
+        if step == TEXT_KEY:
+            parts.append(Column(self.size, self.scalars))
         if self.entries:
             slots, keys = self.entries.items.fields[Mark.KEY].scalars["string"]
             chosen = slots[pc.equal(keys, step).to_numpy(zero_copy_only=False)]
@@ -130,6 +136,15 @@ class Column:
         if Mark.OBJECT in branches:
             return replace(self, scalars=scalars, arrays=None)
         return Column(self.size, scalars)
+
+    def untyped(self) -> Column:
+        """Its strings as untyped text, but for the keys of entries."""
+        arrays, entries = (
+            each and each._replace(items=each.items.untyped()) for each in (self.arrays, self.entries)
+        )
+        fields = {step: child if step is Mark.KEY else child.untyped() for step, child in self.fields.items()}
+        scalars = {"untyped" if name == "string" else name: part for name, part in self.scalars.items()}
+        return Column(self.size, scalars, arrays, self.objects, fields, entries)
 
     def as_arrays(self) -> Lists:
         """Every value as an array: a lone value is an array of one."""
@@ -155,8 +170,8 @@ class Column:
     def item_counts(self) -> Index:
         """How much each slot holds, as a measure of memory: a field counts 1, as do 4 bytes of a string."""
         counts = np.ones(self.size, np.int64)
-        if strings := self.scalars.get("string"):
-            counts[strings.slots] += pc.binary_length(strings.values).to_numpy() // 4
+        for slots, values in self.scalars.values():
+            counts[slots] += pc.binary_length(values).to_numpy() // 4 if values.type == TEXT else 0
         for lists in filter(None, (self.arrays, self.entries)):
             np.add.at(counts, lists.owners(), lists.items.item_counts())
         for child in self.fields.values():

@@ -5,13 +5,23 @@ They do not depend on how a column keeps its objects, on the order of keys, or o
 
 import numpy as np
 import pyarrow as pa
+from xxhash import xxh3_64_hexdigest
 
 from treepairs.columns import digests, scalars
 from treepairs.columns.column import TEXT, Column, offsets_of
 from treepairs.columns.digests import Digests, mix
 from treepairs.columns.paths import Mark
 
-_SALTS = {"boolean": 1, "integer": 2, "float": 3, "bigint": 4, "string": 5, "array": 6, "object": 7}
+_SALTS = {
+    "boolean": 1,
+    "integer": 2,
+    "float": 3,
+    "bigint": 4,
+    "string": 5,
+    "untyped": 5,
+    "array": 6,
+    "object": 7,
+}
 
 
 def of_values(column: Column) -> Digests:
@@ -31,6 +41,10 @@ def of_values(column: Column) -> Digests:
             np.add.at(sums, entries.owners(), _of_members(keys, of_values(entries.items.fields[Mark.ANY])))
         found[column.objects] = _salted(sums[column.objects], "object")
     return found
+
+
+def of_whole(column: Column) -> str:
+    return xxh3_64_hexdigest(of_values(column).tobytes())
 
 
 def of_tokens(values: pa.Array) -> Digests:

@@ -1,6 +1,5 @@
 """Arrow arrays in, a column out: what `shredding` does for Python records, with no object for each value."""
 
-import base64
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,8 +13,9 @@ from pyarrow import types
 
 from treepairs.columns import scalars
 from treepairs.columns.column import TEXT, Column, Index, Lists, Scalars
+from treepairs.columns.limits import MAX_BAG, MAX_DEPTH, TOO_DEEP, TOO_MANY_ITEMS, FieldCounter
 from treepairs.columns.paths import Mark, Path, Step, spell
-from treepairs.columns.shredding import MANY_KEYS, MAX_DEPTH, keys_are_data
+from treepairs.columns.shredding import are_entries
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -50,16 +50,36 @@ def as_json_scalars(array: pa.Array) -> pa.Array:
     if _is_binary(kind):
         with suppress(pa.ArrowInvalid):
             return array.cast(pa.large_binary()).cast(TEXT)
-        return _each_distinct(array.cast(pa.large_binary()), _text_of_bytes)
+        return _each_distinct(array.cast(pa.large_binary()), scalars.text_of_bytes)
     if types.is_integer(kind) or types.is_decimal(kind):
         with suppress(pa.ArrowInvalid):
             return array.cast(pa.int64())
     return array
 
 
+def without_views(kind: pa.DataType) -> pa.DataType:
+    """Arrow can neither filter nor take from string views, which delta-rs writes."""
+
+    def plain(field: pa.Field) -> pa.Field:
+        return field.with_type(without_views(field.type))
+
+    if types.is_struct(kind):
+        return pa.struct(map(plain, kind))
+    if types.is_map(kind):
+        return pa.map_(plain(kind.key_field), plain(kind.item_field))
+    if types.is_list(kind) or types.is_large_list(kind):
+        return (pa.list_ if types.is_list(kind) else pa.large_list)(plain(kind.value_field))
+    return (
+        {pa.string_view(): TEXT, pa.binary_view(): pa.large_binary()}.get(kind, kind)
+        if "view" in str(kind)
+        else kind
+    )
+
+
 class _Converter:
     def __init__(self) -> None:
         self.faults: dict[int, str] = {}
+        self.fields = FieldCounter()
 
     def refuse(self, rows: Index, path: Path, cause: str) -> None:
         for row in np.unique(rows).tolist():
@@ -67,7 +87,9 @@ class _Converter:
 
     def column(self, array: pa.Array, rows: Index, path: Path) -> Column:
         """`rows` has each slot's record."""
-        array, size = as_json_scalars(array), len(array)
+        is_time, array, size = types.is_temporal(array.type), as_json_scalars(array), len(array)
+        if is_time and array.type == TEXT:  # Arrow writes "<value out of range: ...>"
+            self.refuse(rows[_true(pc.starts_with(array, "<"))], path, "holds a time that is not finite")
         if types.is_floating(array.type):
             self.refuse(rows[_true(pc.is_inf(array))], path, "holds a number that is not finite")
             array = pc.if_else(pc.is_finite(array), array, None)
@@ -76,9 +98,10 @@ class _Converter:
         if not types.is_nested(array.type):
             return Column(size, self.scalars(array.drop_null(), slots, rows, path))
         if len(path) >= MAX_DEPTH:
-            self.refuse(rows[slots], path, f"is nested more than {MAX_DEPTH} levels deep")
+            self.refuse(rows[slots], path, TOO_DEEP)
             return Column(size)
         if types.is_struct(array.type):
+            self.fields.add(array.type.num_fields, path)
             children = sorted(zip(array.type.names, array.flatten(), strict=True), key=lambda each: each[0])
             if len(set(array.type.names)) < len(children):
                 self.refuse(rows[slots], path, "has two columns of one name")
@@ -89,6 +112,7 @@ class _Converter:
         if types.is_map(array.type):
             return replace(self.map(array, rows, path), objects=slots)
         sizes = pc.list_value_length(array).drop_null().to_numpy().astype(np.int64)
+        self.refuse(rows[slots[sizes > MAX_BAG]], path, TOO_MANY_ITEMS)
         items = self.column(array.flatten(), np.repeat(rows[slots], sizes), (*path, Mark.ITEM))
         return Column(size, arrays=Lists(slots, sizes, items))
 
@@ -116,12 +140,13 @@ class _Converter:
         last = last[~_true(as_json_scalars(values).is_null(nan_is_null=True))[last]]
         owners, codes, values = owners[last], codes[last], values.take(last)
         slots, sizes = np.unique(owners, return_counts=True)
-        if len(names) >= MANY_KEYS and keys_are_data(len(np.unique(codes)), len(codes), len(slots), 1):
+        if are_entries(len(np.unique(codes)), len(codes), len(slots), 1):
             parts: dict[Step, Column] = {
                 Mark.KEY: Column.of("string", names.take(codes)),
                 Mark.ANY: self.column(values, rows[owners], (*path, Mark.ANY)),
             }
             return Column(len(array), entries=Lists(slots, sizes, Column(len(codes), fields=parts)))
+        self.fields.add(len(names), path)
         fields: dict[Step, Column] = {}
         for name, code in sorted(zip(names.to_pylist(), range(len(names)), strict=True)):
             own = np.flatnonzero(codes == code)
@@ -140,14 +165,6 @@ def _true(flags: pa.Array) -> NDArray[np.bool_]:
 def _is_binary(kind: pa.DataType) -> bool:
     tests = types.is_binary, types.is_large_binary, types.is_fixed_size_binary, types.is_binary_view
     return any(test(kind) for test in tests)
-
-
-def _text_of_bytes(value: bytes) -> str:
-    """Old writers mark no text as such. Other bytes are written as JSON usually has them."""
-    try:
-        return value.decode()
-    except UnicodeDecodeError:
-        return base64.b64encode(value).decode()
 
 
 def _each_distinct(array: pa.Array, text_of: Callable[[bytes], str]) -> pa.Array:

@@ -25,7 +25,7 @@ Path = tuple[Step, ...]
 
 BRANCHES = (Mark.BOOLEAN, Mark.NUMBER, Mark.STRING, Mark.OBJECT)
 
-_PLAIN_KEY = re.compile(r"[\w@-]+")
+_PLAIN_KEY = re.compile(r"[\w@#-]+")
 _STEP = re.compile(
     r'\.(?P<quoted>"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*")'
     r'|\.(?!\*)(?P<plain>[^.\[\]<>"]+)|' + "|".join(re.escape(mark.value) for mark in Mark)

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from treepairs.columns.column import TEXT
 from treepairs.columns.paths import Path, parse
@@ -26,6 +28,8 @@ def role_paths(given: Mapping[str, str | None]) -> dict[str, Path]:
 
 def lift(records: Sequence[Any], paths: Mapping[str, Path]) -> tuple[list[Any], dict[str, list[Any]]]:
     """The records without their role fields, and each role's values. The records given are not changed."""
+    if set(map(type, records)) == {dict} and all(len(path) == 1 for path in paths.values()):
+        return _lifted_from_dicts(records, paths)
     values = {role: [value_at(record, path) for record in records] for role, path in paths.items()}
     remaining = list(records)
     for path in paths.values():
@@ -33,8 +37,24 @@ def lift(records: Sequence[Any], paths: Mapping[str, Path]) -> tuple[list[Any], 
     return remaining, values
 
 
+def _lifted_from_dicts(
+    records: Sequence[Any], paths: Mapping[str, Path]
+) -> tuple[list[Any], dict[str, list[Any]]]:
+    """The usual case, with its loops in C."""
+    remaining = list(map(dict.copy, records))
+    popped = {
+        key: list(map(dict.pop, remaining, repeat(key), repeat(None))) for (key,) in set(paths.values())
+    }
+    for key, values in popped.items():
+        if not set(map(type, values)) <= {str, int, type(None)}:
+            popped[key] = [value_at(value, ()) for value in values]
+    return remaining, {role: popped[key] for role, (key,) in paths.items()}
+
+
 def role_array(role: str, values: list[Any]) -> pa.Array:
     """Numbers and booleans keep their type; anything else, or a mixture, is text."""
+    if (kinds := set(map(type, values)) - {type(None)}) <= {str}:
+        return pa.array(values, TEXT if kinds else pa.null())
     common = common_type(map(_arrow_type, values))
     if role == "id" and common == pa.float64():  # as floats, two large whole numbers could become one
         common = TEXT
@@ -43,6 +63,14 @@ def role_array(role: str, values: list[Any]) -> pa.Array:
     elif common == pa.float64():
         values = [None if value is None else float(value) for value in values]
     return pa.array(values, common)
+
+
+def with_whole_numbers(values: pa.Array) -> pa.Array:
+    """Untyped text, as numbers if that loses nothing."""
+    are_whole = (
+        values.type == TEXT and pc.all(pc.match_substring_regex(values, r"^(0|-?[1-9]\d{0,17})$")).as_py()
+    )
+    return values.cast(pa.int64()) if are_whole else values
 
 
 def common_type(types: Iterable[pa.DataType]) -> pa.DataType:

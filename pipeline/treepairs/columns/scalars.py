@@ -1,5 +1,6 @@
 """Reading stored scalars as numbers, times or tokens."""
 
+import base64
 import json
 import re
 from contextlib import suppress
@@ -53,15 +54,31 @@ def seconds(values: pa.Array) -> Floats:
     result = numbers(values)
     if values.type == TEXT:
         dated = pc.match_substring_regex(values, "^" + _ISO_DATE.pattern)
-        result[np.asarray(dated)] = [_timestamp(text) for text in values.filter(dated).to_pylist()]
+        result[np.asarray(dated)] = _timestamps(values.filter(dated))
     return result
 
 
-def _timestamp(text: str) -> float:
+def _timestamps(texts: pa.Array) -> Floats | list[float]:
+    """Arrow reads them only if all have an offset or none has, and only to the microsecond."""
+    for zone in (None, "UTC"):
+        with suppress(pa.ArrowInvalid):
+            return texts.cast(pa.timestamp("us", zone)).cast(pa.int64()).to_numpy() / 1e6
+    return [timestamp(text) for text in texts.to_pylist()]
+
+
+def timestamp(text: str) -> float:
     with suppress(ValueError):
         moment = datetime.fromisoformat(text)
         return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     return np.nan
+
+
+def text_of_bytes(value: bytes) -> str:
+    """Old writers mark no text as such. Other bytes are written as JSON usually has them."""
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return base64.b64encode(value).decode()
 
 
 def is_unicode(text: str) -> bool:

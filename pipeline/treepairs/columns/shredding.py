@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import date, time
+from datetime import date, time, timedelta
 from decimal import Decimal
 from itertools import chain
 from typing import Any, NamedTuple
@@ -15,10 +15,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from treepairs.columns.column import ARROW_TYPES, TEXT, Column, Index, Lists, Scalars
+from treepairs.columns.limits import MAX_BAG, MAX_DEPTH, MAX_FIELDS, TOO_DEEP, TOO_MANY_ITEMS, FieldCounter
 from treepairs.columns.paths import Mark, Path, Step, spell
-from treepairs.columns.scalars import is_unicode, token
+from treepairs.columns.scalars import is_unicode, text_of_bytes, token
 
-MAX_DEPTH = 32  # Parquet writes deeper lists than it can read back
 MANY_KEYS = 32
 VERY_MANY_KEYS = 1000
 SPARSE_FILL = 0.1
@@ -40,6 +40,11 @@ def keys_are_data(keys: float, entries: int, objects: int, value_types: int) -> 
     return sparse and (keys > VERY_MANY_KEYS or (keys >= MANY_KEYS and value_types == 1))
 
 
+def are_entries(keys: int, entries: int, objects: int, value_types: int) -> bool:
+    """Whether to store them so. Too many keys for a dict can still be declared a map."""
+    return keys > MAX_FIELDS or keys_are_data(keys, entries, objects, value_types)
+
+
 def shred(records: Sequence[Any], path: Path = ()) -> tuple[Column, dict[int, str]]:
     """The records as a column, and why any of them cannot be kept. With such faults the column is void."""
     shredder = _Shredder()
@@ -57,8 +62,14 @@ def as_json(value: Any) -> Any:
             return value.isoformat()
         case np.datetime64():
             return None if np.isnat(value) else str(value.astype("datetime64[us]"))
+        case timedelta() | np.timedelta64():
+            return float(value / np.timedelta64(1, "s"))
+        case bytes() | bytearray():
+            return text_of_bytes(bytes(value))
         case np.generic() | np.ndarray():
             return value.tolist()
+        case Decimal() if value.is_finite() and value == value.to_integral_value():
+            return int(value)
         case int():
             return int(value)
         case float() | Decimal():
@@ -86,6 +97,7 @@ class _Found(NamedTuple):
 class _Shredder:
     def __init__(self) -> None:
         self.faults: dict[int, str] = {}
+        self.fields = FieldCounter()
 
     def refuse(self, found: _Found, path: Path, cause: str) -> None:
         for row in found.rows.tolist():
@@ -97,7 +109,7 @@ class _Shredder:
             if kind not in _TYPE_NAMES:
                 self.refuse(part, path, f"holds a {kind.__name__}, which has no counterpart in JSON")
             elif kind in (list, dict) and len(path) >= MAX_DEPTH:
-                self.refuse(part, path, f"is nested more than {MAX_DEPTH} levels deep")
+                self.refuse(part, path, TOO_DEEP)
             elif kind is list:
                 column = replace(column, arrays=self.arrays(part, path))
             elif kind is dict:
@@ -139,6 +151,8 @@ class _Shredder:
 
     def arrays(self, found: _Found, path: Path) -> Lists:
         sizes = np.fromiter(map(len, found.values), np.int64)
+        self.refuse(found.where(huge := sizes > MAX_BAG), path, TOO_MANY_ITEMS)
+        found, sizes = found.where(~huge), sizes[~huge]
         total = int(sizes.sum())
         values = _objects(chain.from_iterable(found.values), total)
         items = _Found(values, np.arange(total), np.repeat(found.rows, sizes))
@@ -155,6 +169,7 @@ class _Shredder:
         column = replace(column, objects=found.slots)
         if len(names) >= MANY_KEYS and (lists := self.entries(entries, names, codes, path)):
             return replace(column, entries=lists)
+        self.fields.add(len(names), path)
         order = np.argsort(codes, kind="stable")
         groups = np.split(order, np.cumsum(np.bincount(codes, minlength=len(names))))
         fields: dict[Step, Column] = {
@@ -169,7 +184,7 @@ class _Shredder:
         found, codes = found.where(present), codes[present]
         slots, sizes = np.unique(found.slots, return_counts=True)
         types = {_TYPE_NAMES.get(kind) for kind in set(map(type, found.values))}
-        if not keys_are_data(len(np.unique(codes)), len(codes), len(slots), len(types)):
+        if not are_entries(len(np.unique(codes)), len(codes), len(slots), len(types)):
             return None
         keys = Column.of("string", pa.array(names, TEXT).take(codes))
         values = self.column(found._replace(slots=np.arange(keys.size)), keys.size, (*path, Mark.ANY))

@@ -80,10 +80,10 @@ class Append:
         every = Records(
             self.root, (*self.old.records.partitions, *written.partitions), intake.roles(written, old.roles)
         )
-        with intake.run.stage("compare"):
-            rows = self._changed_rows(every, files)
         with intake.run.stage("check"):
-            rows = self._fitting(every, rows, schema, written)
+            unfit = self._set_aside_misfits(every, schema, written)
+        with intake.run.stage("compare"):
+            rows = self._changed_rows(every, files, unfit)
         self.report.updated, self.report.set_aside = rows.updated, sum(written.quarantined.values())
         self.report.added, self.report.deleted = (
             len(each) - rows.updated for each in (rows.added, rows.removed)
@@ -109,11 +109,11 @@ class Append:
             return manifest, Summary()
         return self._with_rows(manifest, every, rows, written, schema)
 
-    def _changed_rows(self, every: Records, files: FileChanges) -> RowChanges:
+    def _changed_rows(self, every: Records, files: FileChanges, unfit: Index) -> RowChanges:
         intake, first_read = self.intake, len(self.old.records)
         doubtful = files.doubtful_rows(self.old.records, intake.job.reading.where, self.pool)
-        read = np.arange(first_read, len(every))
-        repeated = ids.duplicates(every, intake.on_duplicate, self.pool, doubtful) if len(read) else NO_SLOTS
+        read, exempt = np.setdiff1d(np.arange(first_read, len(every)), unfit), np.union1d(doubtful, unfit)
+        repeated = ids.duplicates(every, intake.on_duplicate, self.pool, exempt) if len(read) else NO_SLOTS
         doubtful, read = np.union1d(doubtful, repeated[repeated < first_read]), np.setdiff1d(read, repeated)
         tables = tuple(source.name for source in intake.sources if source.is_table)
         rows = RowChanges.between(every, doubtful, read, tables, self.pool)
@@ -121,10 +121,11 @@ class Append:
             raise needs_an_id(f"{every.name(int(rows.removed[0]))} has changed or is gone")
         return rows
 
-    def _fitting(self, every: Records, rows: RowChanges, schema: Field, written: Written) -> RowChanges:
-        """Without those whose values the frozen fields cannot take."""
-        if not len(rows.added) or not (found := misfits(new := every.only(rows.added), schema, self.pool)):
-            return rows
+    def _set_aside_misfits(self, every: Records, schema: Field, written: Written) -> Index:
+        """The rows that have been read whose values the frozen fields cannot take."""
+        read = np.arange(len(self.old.records), len(every))
+        if not len(read) or not (found := misfits(new := every.only(read), schema, self.pool)):
+            return NO_SLOTS
         if not self.intake.job.quarantine:
             row, reason = next(iter(found.items()))
             raise InputError(
@@ -137,8 +138,7 @@ class Append:
         ]
         write_rejects(self.root / (file := f"{QUARANTINE}/{self.intake.job.run}-misfits.jsonl"), rejects)
         written.quarantined[file] = len(rejects)
-        added = np.delete(rows.added, list(found))
-        return RowChanges.between(every, rows.removed, added, (), self.pool)
+        return read[list(found)]
 
     def _with_rows(
         self, manifest: CorpusManifest, every: Records, rows: RowChanges, written: Written, schema: Field

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from treepairs.columns.paths import spell
-from treepairs.corpus import ids
+from treepairs.corpus import ids, node_tables
 from treepairs.corpus.checks import check_fit
 from treepairs.corpus.intake import Intake
 from treepairs.corpus.manifest import FIELDS, CorpusManifest, Recipe
@@ -14,7 +14,7 @@ from treepairs.errors import InputError, did_you_mean
 from treepairs.runtime.progress import log
 from treepairs.runtime.storage import Place
 from treepairs.schema.fieldsfile import Overrides, render
-from treepairs.schema.inference import Inferred
+from treepairs.schema.inference import Inferred, refuse_ambiguous
 from treepairs.sources.finding import in_row_order
 
 
@@ -36,6 +36,7 @@ def build(intake: Intake, old: Corpus | None, overrides: Overrides, rebuild: boo
         corpus = Corpus(intake.job.out, manifest)
         with intake.run.stage("check"):
             inferred = corpus.infer(intake.pool, overrides)
+            refuse_ambiguous(inferred)
             if overrides.entries or _spans_all_floats(inferred):
                 check_fit(corpus.records, inferred.schema, intake.pool)
         intake.run.lock.confirm()
@@ -76,16 +77,25 @@ def _written(intake: Intake) -> CorpusManifest:
         log.info("Dropped %d that repeat an id.", len(repeated))
         records = recounted(intake.without(records, repeated), intake.pool)
         summary = summarise_all(records, intake.pool)
+    tables = {}
+    if intake.sources[0].holds_nodes:
+        if len(others := node_tables.only_neighbours(records, intake.pool)) == len(records):
+            raise InputError(f"{Place(intake.sources[0].name)} has no nodes that meet --records and --where.")
+        tables["nodes"], records = (
+            list(records.partitions),
+            recounted(intake.without(records, others), intake.pool),
+        )
     return CorpusManifest(
         version=CorpusManifest.newest_version,
         generation=0,
         batches=[Recipe(files, intake.options)],
-        tables={"records": list(records.partitions)},
+        tables={"records": list(records.partitions)} | tables,
         roles=records.roles,
         summary=intake.store_summary(summary),
         overrides={},
         quarantined=dict(sorted(written.quarantined.items())),
         snapshots=intake.snapshots,
+        implied=intake.implied,
     )
 
 

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import os
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from treepairs.columns.paths import parse
-from treepairs.columns.roles import ROLES, role_paths
 from treepairs.corpus import notes
 from treepairs.corpus.appending import Append, Report
 from treepairs.corpus.building import build
-from treepairs.corpus.ids import ON_DUPLICATE
 from treepairs.corpus.intake import Intake
 from treepairs.corpus.manifest import FIELDS, FOLDERS, CorpusManifest
+from treepairs.corpus.options import check_options, inherited, reading_of, refuse_misplaced
 from treepairs.corpus.overrides import FieldsArgument, read_overrides
 from treepairs.corpus.store import Corpus
 from treepairs.corpus.writing import Ingest
-from treepairs.errors import InputError, did_you_mean, require_choice
+from treepairs.errors import did_you_mean
 from treepairs.runtime.manifests import require_own_folder
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log
@@ -27,15 +24,14 @@ from treepairs.runtime.runs import Run
 from treepairs.runtime.storage import Place, Url
 from treepairs.schema.inference import Inferred
 from treepairs.sources.conditions import Condition
-from treepairs.sources.finding import check_reading, find_sources
-from treepairs.sources.records import ReadOptions
+from treepairs.sources.finding import find_sources
 
 if TYPE_CHECKING:
     from distributed import Client
 
 
 def ingest(
-    sources: Url | Sequence[Url],
+    sources: Any,
     out: Url,
     *,
     id: str | None = None,
@@ -46,6 +42,9 @@ def ingest(
     where: str | None = None,
     format: str | None = None,
     records: str | None = None,
+    descriptors: Url | None = None,
+    depth: int | None = None,
+    preset: str | None = None,
     encoding: str = "utf-8",
     on_error: str = "fail",
     on_duplicate: str = "fail",
@@ -56,84 +55,43 @@ def ingest(
 ) -> dict[str, Any]:
     """Turn files, folders, globs or tables of records into a corpus at `out`, and return a summary.
 
-    The arguments are those of `treepairs ingest`; `fields` may also be a mapping.
+    The arguments are those of `treepairs ingest`; `fields` may also be a mapping, and `sources` may be the
+    records themselves: a list, a pandas, Arrow or Dask data frame, a NetworkX graph, or a list of graphs.
     """
     root, overrides = Place.at(out), read_overrides(fields)
-    check_options(None, where, format, records, encoding, on_error, on_duplicate)
+    check_options(None, where, format, records, depth, preset, encoding, on_error, on_duplicate)
     require_own_folder(root, CorpusManifest, {FIELDS, *FOLDERS})
     with Run("ingest", root) as run, Pool(workers, scheduler, client) as pool:
         old = Corpus(root, manifest) if (manifest := CorpusManifest.latest(root)) else None
         base = old if append and not rebuild else None
-        options = {"id": id, "label": label, "split": split} | ({"where": where} if where else {})
-        options = _inherited(options, base) if base else options
+        lasting = {"where": where or None, "depth": depth, "preset": preset}
+        options: dict[str, Any] = {"id": id, "label": label, "split": split}
+        options |= {name: value for name, value in lasting.items() if value is not None}
+        options = inherited(options, base) if base else options
         options |= {"format": format, "records": records, "encoding": encoding, "on_error": on_error}
         options |= {} if on_duplicate == "fail" else {"on_duplicate": on_duplicate}
-        reading = _reading(options.get("where"), format, records, encoding)
+        beside = [] if descriptors is None else [Place.at(descriptors)]
+        reading = reading_of(options, *beside)
         with run.stage("list"):
-            urls = [sources] if isinstance(sources, str | os.PathLike) else sources
-            found = find_sources(urls, reading, root, base.manifest.seen if base else ())
+            found = find_sources(sources, reading, [root, *beside], base.manifest.seen if base else ())
+        refuse_misplaced(options, found, append)
         name = f"{manifest.generation + 1 if manifest else 1:06}-{uuid.uuid4().hex[:8]}"
-        job = Ingest(root, name, reading, role_paths(options), on_error != "fail")
+        job = Ingest(root, name, reading, on_error != "fail")
         intake = Intake(job, found, options, pool, run, needs_ids=append and any(s.snapshot for s in found))
         if base:
             corpus, inferred, report = Append(intake, base).complete(overrides)
         else:
             corpus, inferred, report = *build(intake, old, overrides, rebuild), None
-        return run.done(
-            _summary(corpus, inferred, report, reading.where) | {"workers": pool.slots} | pool.costs()
-        )
+        return run.done(_summary(corpus, inferred, report, intake) | {"workers": pool.slots} | pool.costs())
 
 
-def check_options(
-    fields: FieldsArgument = None,
-    where: str | None = None,
-    format: str | None = None,
-    records: str | None = None,
-    encoding: str = "utf-8",
-    on_error: str = "fail",
-    on_duplicate: str = "fail",
-) -> None:
-    require_choice("--on-error choice", on_error, ("fail", "quarantine"))
-    require_choice("--on-duplicate choice", on_duplicate, ON_DUPLICATE)
-    check_reading(_reading(where, format, records, encoding))
-    if isinstance(fields, Mapping):  # a file may be one that an earlier step of a job writes
-        read_overrides(fields)
-
-
-def _reading(where: str | None, format: str | None, records: str | None, encoding: str) -> ReadOptions:
-    return ReadOptions(format, encoding, _keys(records), Condition.parse(where) if where else None)
-
-
-def _inherited(given: dict[str, Any], base: Corpus) -> dict[str, Any]:
-    """The options that hold for a whole corpus need not be repeated, and cannot change."""
-    before = {
-        name: value for name, value in base.manifest.batches[-1].options.items() if name in (*ROLES, "where")
-    }
-    for name, value in given.items():
-        if value is not None and value != (was := before.get(name)) and not (was is None and value == name):
-            made = f"without --{name}" if was is None else f"with --{name} {was!r}"
-            raise InputError(
-                f"{base.root} was made {made}, "
-                "and --append cannot change that. Leave the option out, or pass --rebuild."
-            )
-    return before
-
-
-def _keys(records: str | None) -> tuple[str, ...]:
-    path = parse(records.removesuffix("[]")) if records else ()
-    if not all(isinstance(step, str) for step in path):
-        raise InputError(f'--records takes a key, or keys joined by dots; "{records}" is neither.')
-    return tuple(map(str, path))
-
-
-def _summary(
-    corpus: Corpus, inferred: Inferred, report: Report | None, where: Condition | None
-) -> dict[str, Any]:
+def _summary(corpus: Corpus, inferred: Inferred, report: Report | None, intake: Intake) -> dict[str, Any]:
     """An append says only what is news."""
     manifest = corpus.manifest
     said = [] if report else list(notes.notes(manifest, inferred))
     warned = list(report.warnings() if report else notes.warnings(manifest, inferred))
-    if not report and where:
+    warned += intake.remarks
+    if not report and (where := intake.job.reading.where) and not corpus.node_tables:
         warned += _unmet(where, corpus)
     for note in said:
         log.info("%s", note)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from treepairs.sources.records import BadRecordError, Reject
 from treepairs.sources.source import Source, SourceFile
 
 _BYTES_PER_SECOND = 20e6  # on one core, roughly
+_MOST_REMARKS = 5
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Intake:
     pool: Pool
     run: Run
     needs_ids: bool
+    remarks: list[str] = field(default_factory=list)
 
     @property
     def on_duplicate(self) -> str:
@@ -45,6 +47,10 @@ class Intake:
     @property
     def snapshots(self) -> dict[str, dict[str, Any]]:
         return {source.name: source.snapshot for source in self.sources if source.snapshot}
+
+    @property
+    def implied(self) -> dict[str, dict[str, Any]]:
+        return {path: settings for source in self.sources for path, settings in source.implied.items()}
 
     @contextmanager
     def all_or_nothing(self) -> Iterator[None]:
@@ -58,13 +64,13 @@ class Intake:
     def write(self, files: list[SourceFile]) -> Written:
         self.pool.size_for(sum(file.text_bytes for file in files) / _BYTES_PER_SECOND)
         self.pool.start()
-        scans = {url: scan for source in self.sources for url, scan in source.scans.items()}
-        whole, pieces = Written(), cut_into_pieces(files, scans, self.job.reading, self.pool.slots)
+        whole, pieces = Written(), cut_into_pieces(files, self.sources, self.job.reading, self.pool.slots)
         with self.run.stage("read"), progress("ingest", sum(f.size for f in files), units.size) as advance:
             for piece, written in self._written(pieces):
                 whole.add(written)
                 advance(piece.size)
         whole.partitions.sort(key=lambda partition: partition.file)
+        self.remarks.extend(whole.remarks[:_MOST_REMARKS])
         return whole
 
     def roles(self, written: Written, before: Mapping[str, Role]) -> dict[str, Role]:

@@ -66,7 +66,7 @@ class CorpusManifest(Manifest, frozen=True, kw_only=True, tag="treepairs-corpus"
     newest_version = 1
 
     batches: list[Recipe]
-    tables: dict[str, list[Partition]]  # "records", in row order
+    tables: dict[str, list[Partition]]  # "records", in row order; "nodes" if they are nodes of a graph
     roles: dict[str, Role]
     summary: str
     overrides: dict[str, dict[str, Any]]
@@ -77,6 +77,9 @@ class CorpusManifest(Manifest, frozen=True, kw_only=True, tag="treepairs-corpus"
     history: list[Step] = msgspec.field(default_factory=list)
     baselines: dict[str, Baseline] = msgspec.field(default_factory=dict)
     vocabulary: str = ""  # a file of the texts' words, as they were before the first append
+    implied: dict[str, dict[str, Any]] = msgspec.field(
+        default_factory=dict
+    )  # by the sources, beneath the fields file
 
     @property
     def seen(self) -> dict[str, SourceFile]:

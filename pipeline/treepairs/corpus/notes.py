@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from treepairs.columns.paths import spell
+from treepairs.columns.spellings import OF_NUMBERS
 from treepairs.corpus.manifest import CorpusManifest
 from treepairs.runtime.units import plural
 from treepairs.schema import rules
@@ -32,8 +33,23 @@ def warnings(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:
         yield set_aside(count)
     yield from absent_fields(inferred)
     yield from leaks(manifest, inferred)
+    yield from _doubtful_points(inferred)
     if compares_nothing(inferred.schema):
         yield "No field is left to compare, so every distance will be 0."
+
+
+def _doubtful_points(inferred: Inferred) -> Iterator[str]:
+    """As among 1.234 and 567."""
+    for field in inferred.schema.walk():
+        summary = inferred.summaries[field.path]
+        is_plain = field.kind == "number" and not getattr(field, "spelling", None)
+        if (
+            is_plain
+            and (0, 0) in summary.strings.decimals
+            and len(rules.spellings_of(summary, OF_NUMBERS)) > 1
+        ):
+            name, line = spell(field.path), override_line(field.path, "number", spelling="comma")
+            yield f'The points in "{name}" are read as decimal. For thousands, give --fields:  {line}'
 
 
 def set_aside(count: int) -> str:

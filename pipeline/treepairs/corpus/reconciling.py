@@ -38,16 +38,17 @@ class FileChanges:
         changes, seen = cls(), manifest.seen
         for source in sources:
             present = {file.url for file in source.files}
+            _refuse_if_unclear(source, present, manifest)
             gone = {url for url in seen if source.is_table and source.holds(url) and url not in present}
             unread = {file.url for file in source.files if seen.get(file.url) != file}
             outdated = gone | (unread & seen.keys())
+            if outdated and drops_duplicates:  # a row that was dropped as one may now be the one to keep
+                unread, outdated = present, outdated | (present & seen.keys())
             then = manifest.snapshots.get(source.name)
             if outdated and then and source.only_moved_since(then):
                 changes.moved += [file for file in source.files if file.url in unread]
                 unread = set()
             elif outdated and source.is_table and "id" in manifest.roles:
-                if drops_duplicates:  # a row that was dropped as one may now be the one to keep
-                    unread, outdated = present, outdated | (present & seen.keys())
                 changes.untouched[source.name] = [source.scans[url] for url in sorted(present - unread)]
             elif gone:
                 raise needs_an_id(f"{Place(min(gone))} is gone")
@@ -92,6 +93,24 @@ class RowChanges(NamedTuple):
         removed, added = ~np.isin(old, new), ~np.isin(new, old)
         updated = int(np.isin(old_ids[removed], new_ids[added]).sum()) if "id" in records.roles else 0
         return cls(doubtful[removed], read[added], updated)
+
+
+def _refuse_if_unclear(source: Source, present: set[str], manifest: CorpusManifest) -> None:
+    """Rather than keep rows that a table has lost."""
+    for name, then in manifest.snapshots.items():
+        if source.snapshot and name != source.name and then.get("table") == source.snapshot["table"]:
+            raise InputError(
+                f"The corpus follows this table as {Place(name)}. Name it so, or pass --rebuild."
+            )
+    gone = (
+        url for url in manifest.seen if source.holds(url) and url.endswith(".parquet") and url not in present
+    )
+    if not source.is_table and (url := next(gone, None)):
+        state = "holds more than Parquet" if present else "is empty"
+        raise InputError(
+            f"{Place(url)} is gone, but as {Place(source.name)} {state}, it is not clear that its rows are "
+            "deleted.\nRestore the table, or pass --rebuild."
+        )
 
 
 def needs_an_id(what: str) -> InputError:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from msgspec import structs
 
-from treepairs.columns.column import Column, Index, concatenate, offsets_of, spans
+from treepairs.columns.column import TEXT, Column, Index, concatenate, offsets_of, spans
 from treepairs.columns.paths import Path
 from treepairs.columns.roles import as_type
 from treepairs.corpus import encoding
@@ -19,6 +19,7 @@ from treepairs.corpus.manifest import Partition, Role
 from treepairs.metric.distance import Block, Distance
 from treepairs.runtime import parquet
 from treepairs.runtime.storage import Place
+from treepairs.schema.fields import GRAPH_KEY
 from treepairs.schema.summarising import summarise
 from treepairs.schema.summary import Summary
 from treepairs.sources.records import place_name
@@ -40,6 +41,7 @@ class Records:
     roles: dict[str, Role]
     first: int = 0  # the number of the first row
     picks: tuple[_Pick, ...] = ()  # for each partition, if only some of its rows count
+    graph: str = ""  # the name of the table of nodes, if the records are nodes
 
     @classmethod
     def chained(cls, parts: Sequence["Records"]) -> "Records":
@@ -75,7 +77,7 @@ class Records:
                 partition = structs.replace(partition, rows=len(own), items=items + others, heaviest=heaviest)
             partitions.append(partition)
             picks.append(_Pick(*self._origin(at), self._in_file(at, own).astype(np.int32)))
-        return Records(self.root, tuple(partitions), self.roles, 0, tuple(picks))
+        return replace(self, partitions=tuple(partitions), first=0, picks=tuple(picks))
 
     def each(self) -> Iterator["Records"]:
         return (self.covering(range(start, start + 1)) for start in self.starts[:-1].tolist())
@@ -85,7 +87,8 @@ class Records:
 
     def read(self, rows: Index) -> Column:
         """`rows` are in ascending order."""
-        return concatenate([encoding.decode(self.stored(at, own)) for at, own in self._by_partition(rows)])
+        column = concatenate([encoding.decode(self.stored(at, own)) for at, own in self._by_partition(rows)])
+        return of_graph(column, self.graph) if self.graph else column
 
     def read_at(self, path: Path) -> Column:
         """The values under some keys, for which most columns need not be read."""
@@ -181,6 +184,11 @@ class Records:
 
     def _in_file(self, at: int, rows: Index) -> Index:
         return self.picks[at].rows[rows].astype(np.int64) if self.picks else rows
+
+
+def of_graph(nodes: Column, name: str) -> Column:
+    names = Column.of("string", pa.repeat(pa.scalar(name, TEXT), nodes.size))
+    return replace(nodes, fields=nodes.fields | {GRAPH_KEY: names})
 
 
 def take_rows(file: pq.ParquetFile, rows: Index, columns: list[str] | None = None) -> pa.Table:

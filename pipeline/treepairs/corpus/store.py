@@ -13,6 +13,7 @@ from xxhash import xxh3_64_hexdigest
 
 from treepairs.columns.paths import Path, parse
 from treepairs.corpus.manifest import FIELDS, PARTITIONS, CorpusManifest
+from treepairs.corpus.node_tables import StoredNodes
 from treepairs.corpus.overrides import read_overrides
 from treepairs.corpus.records import Records
 from treepairs.corpus.vocabulary import Censuses
@@ -21,6 +22,7 @@ from treepairs.errors import InputError
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.storage import Place, Url
 from treepairs.schema import summary as summaries
+from treepairs.schema.fields import with_node_tables
 from treepairs.schema.fieldsfile import Overrides, parse_yaml
 from treepairs.schema.inference import Inferred, infer
 from treepairs.schema.summary import Summary
@@ -40,11 +42,25 @@ class Corpus:
 
     @cached_property
     def records(self) -> Records:
-        return Records(self.root, tuple(self.manifest.tables["records"]), self.manifest.roles)
+        graph = next(iter(self.node_tables), "")
+        return Records(self.root, tuple(self.manifest.tables["records"]), self.manifest.roles, graph=graph)
+
+    @cached_property
+    def summarised(self) -> Records:
+        """All that the distance looks at: the records, or if they are nodes, all of their graph's."""
+        nodes = self.manifest.tables.get("nodes")
+        return Records(self.root, tuple(nodes), self.manifest.roles) if nodes else self.records
+
+    @cached_property
+    def node_tables(self) -> dict[str, StoredNodes]:
+        if not (nodes := self.manifest.tables.get("nodes")):
+            return {}
+        name = xxh3_64_hexdigest(" ".join(partition.fingerprint for partition in nodes).encode())
+        return {name: StoredNodes(name, self.summarised)}
 
     @property
     def fingerprints(self) -> list[str]:
-        return [partition.fingerprint for partition in self.records.partitions]
+        return [*(partition.fingerprint for partition in self.records.partitions), *self.node_tables]
 
     @property
     def role_paths(self) -> dict[str, Path]:
@@ -53,7 +69,8 @@ class Corpus:
     @property
     def is_whole(self) -> bool:
         sizes = (self.root / PARTITIONS).sizes()
-        whole = (sizes.get(p.file.removeprefix(f"{PARTITIONS}/")) == p.size for p in self.records.partitions)
+        partitions = (partition for table in self.manifest.tables.values() for partition in table)
+        whole = (sizes.get(p.file.removeprefix(f"{PARTITIONS}/")) == p.size for p in partitions)
         return all(whole) and (self.root / self.manifest.summary).exists()
 
     @cached_property
@@ -84,9 +101,13 @@ class Corpus:
         """The schema under some overrides; by default under the corpus's own fields file."""
 
         def summarise(as_dicts: Collection[Path]) -> Summary:
-            return summarise_all(self.records, pool, as_dicts) if as_dicts else self.summary
+            return summarise_all(self.summarised, pool, as_dicts) if as_dicts else self.summary
 
-        return infer(summarise, overrides or self._own_fields(), self.role_paths)
+        preset = self.manifest.batches[-1].options.get("preset")
+        found = infer(
+            summarise, (overrides or self._own_fields()).over(self.manifest.implied, preset), self.role_paths
+        )
+        return replace(found, schema=with_node_tables(found.schema, self.node_tables))
 
     def _own_fields(self) -> Overrides:
         if self.manifest.fields and not (self.root / FIELDS).exists():

@@ -4,7 +4,7 @@ import gc
 import io
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -37,8 +37,11 @@ class Ingest:
     out: Place
     run: str  # begins the name of every file that this run writes; the rest of the name gives the row order
     reading: ReadOptions
-    roles: dict[str, Path]
     quarantine: bool
+
+    @property
+    def roles(self) -> Mapping[str, Path]:
+        return self.reading.roles
 
     @property
     def failed(self) -> Place:
@@ -52,6 +55,7 @@ class Written:
     summary: Summary = field(default_factory=Summary)
     role_counts: Counter[tuple[str, pa.DataType]] = field(default_factory=Counter)
     quarantined: dict[str, int] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
     lines: int = 0
 
     def add(self, other: "Written") -> None:
@@ -59,6 +63,7 @@ class Written:
         self.summary = merge([self.summary, other.summary])
         self.role_counts += other.role_counts
         self.quarantined |= other.quarantined
+        self.remarks += other.remarks
 
 
 def write_piece(piece: Piece, ingest: Ingest) -> Written:
@@ -73,7 +78,7 @@ def write_piece(piece: Piece, ingest: Ingest) -> Written:
     except InputError:
         ingest.failed.write(b"")
         raise
-    written.lines = reader.lines
+    written.lines, written.remarks = reader.lines, list(reader.remarks)
     return written
 
 

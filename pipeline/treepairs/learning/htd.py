@@ -10,7 +10,7 @@ from treepairs.metric.distance import Block, Distance
 from treepairs.metric.module import DistanceModule
 from treepairs.runtime.storage import Url
 from treepairs.schema.fields import flatten
-from treepairs.tiling.in_memory import column_of, schema_for
+from treepairs.tiling.in_memory import Held, schema_for
 
 
 class HTD(DistanceModule):
@@ -30,13 +30,13 @@ class HTD(DistanceModule):
         bag: str | None = None,
         model: Url | None = None,
     ) -> None:
-        super().__init__(schema_for(column_of(records, "records"), fields, bag, model))
+        super().__init__(schema_for(Held.of(records, "records"), fields, bag, model))
 
     def prepare(self, records: Iterable[Any] | Block) -> Block:
         """Records in the form that the kernels read. Passing this in their place saves the work each time."""
         if isinstance(records, Block):
             return records
-        return Distance(self.start).prepare(column_of(records, "records"), "records[{}]".format)
+        return Distance(self.start).prepare(Held.of(records, "records").column, "records[{}]".format)
 
     def forward(
         self, rows: Iterable[Any] | Block, columns: Iterable[Any] | Block | None = None

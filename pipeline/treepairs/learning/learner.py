@@ -131,7 +131,7 @@ def _new_model(
     name = f"{LESSONS}/{generation:06}-{xxh3_64_hexdigest(msgspec.json.encode(lesson))}"
     scratch = root / name / _SCRATCH
     pool.at_exit(forget_chunks)
-    schema, empty = _with_vocabulary(schema, source.records, scratch, pool)
+    schema, empty = _with_vocabulary(schema, source, scratch, pool)
     copy, rows = shuffle(source.records, labelled, schema, scratch, uuid.uuid4().hex, options.seed, pool)
     sampled = f"a sample of {len(rows):,} of " if len(rows) < len(labelled.rows) else ""
     log.info(
@@ -167,12 +167,13 @@ def _new_model(
 
 
 def _with_vocabulary(
-    schema: Field, records: Records, scratch: Place, pool: Pool
+    schema: Field, corpus: Corpus, scratch: Place, pool: Pool
 ) -> tuple[Field, dict[str, int]]:
     """From every training record, labelled or not; and how many of their texts are empty."""
     if not text_fields(schema):
         return schema, {}
-    rows = training_rows(records, pool, use_labels=False).rows
+    records = corpus.summarised  # any node may be a training record's neighbour
+    rows = records.rows() if corpus.node_tables else training_rows(records, pool, use_labels=False).rows
     schema = lexicons.stored(lexicons.for_rows(schema, scratch, pool, records, rows), scratch, pool)
     lexicons.warn_of_empty(empty := lexicons.empty_in_corpus(records, rows, schema, pool))
     return schema, dict(empty)

@@ -7,16 +7,17 @@ import numpy as np
 
 from treepairs.columns.column import Index
 from treepairs.metric.distance import Block, Distance, measure_of
-from treepairs.schema.fields import Bag, Category, Dict, Field, Ignore, Number
+from treepairs.schema.fields import Bag, Category, Dict, Field, Ignore, Neighbours, Node, Number
 
 _SAMPLE = 64  # of the values at each path
 _SIZES_SPREAD = 0.5  # beside that of the distances between the bags
+_BY_DEGREE = 0.25  # for each neighbour more, beside 1 for another category
 _OF_A_NUMBER = 2.0  # the mean squared distance between two standardised numbers
 
 
 def balanced(schema: Field, block: Block) -> Field:
     distance, values = Distance(schema), block.values
-    if isinstance(schema, Bag):
+    if isinstance(schema, Bag | Node):
         return _balanced(schema, *values.children[0], distance)[0]
     return _balanced(schema, values, np.arange(len(block)), distance)[0]
 
@@ -33,6 +34,8 @@ def _balanced(field: Field, values: Any, picks: Index, distance: Distance) -> tu
                 child = replace(child, weight=child.weight / excess)
             children.append(child)
         return replace(field, children=tuple(children)), 0
+    if isinstance(field, Node):
+        return replace(field, children=tuple(map(_with_degrees, field.children))), 0
     if not isinstance(field, Bag):
         return field, 0
     item = _balanced(
@@ -49,3 +52,7 @@ def _balanced(field: Field, values: Any, picks: Index, distance: Distance) -> tu
         field = replace(field, beta=float(_SIZES_SPREAD * (distances.std() or 1) / gaps.std()))
         distances += field.beta * gaps
     return field, float(np.mean(distances**2))
+
+
+def _with_degrees(field: Field) -> Field:
+    return replace(field, beta=field.beta or _BY_DEGREE) if isinstance(field, Neighbours) else field

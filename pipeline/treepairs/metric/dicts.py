@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from treepairs.columns import digests
-from treepairs.columns.column import NO_SLOTS, TEXT, Column, Index, Scalars
+from treepairs.columns.column import NO_SLOTS, TEXT, TEXT_KEY, Column, Index, Scalars
 from treepairs.columns.digests import Digests
 from treepairs.columns.numbering import compact, number_rows, ranks
 from treepairs.columns.paths import Path
@@ -160,7 +160,8 @@ class DictMeasure:
 
 def dict_measure(field: Dict, measure_of: MeasureOf) -> DictMeasure:
     def split(column: Column) -> list[Column]:
-        leaves.refuse_others(field, column, "an object")
+        has_text = any(child.path[-1] == TEXT_KEY for child in field.children)
+        leaves.refuse_others(field, column, "an object", *["a scalar"] * has_text)
         return [column.child(child.path[-1]) for child in field.children]
 
     return DictMeasure(field.children, field.norm, split, measure_of)

@@ -20,6 +20,7 @@ from treepairs.metric.dicts import (
     mixed_measure,
     vector_measure,
 )
+from treepairs.metric.graphs import GraphMeasure, NodeMeasure
 from treepairs.metric.measure import Measure, MeasureOf, MisfitError
 from treepairs.metric.strings import StringMeasure
 from treepairs.metric.texts import TextMeasure
@@ -40,6 +41,8 @@ _MEASURES: dict[str, Callable[[Any, MeasureOf], Measure]] = {
     "mixed": mixed_measure,
     "bag": BagMeasure,
     "map": BagMeasure,
+    "graph": GraphMeasure,
+    "node": NodeMeasure,
 }
 
 

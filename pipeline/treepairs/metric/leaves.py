@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from treepairs.columns import scalars
+from treepairs.columns import scalars, spellings
 from treepairs.columns.column import NO_SLOTS, TEXT, Column, Index
 from treepairs.columns.scalars import Floats
 from treepairs.metric.measure import MisfitError
@@ -11,7 +11,7 @@ from treepairs.schema.fields import Field, Number, Vector
 
 LARGEST_Z = 1e15  # its square, summed over many fields, still fits in float32
 
-_READERS = {"number": scalars.numbers, "time": scalars.seconds, "vector": scalars.numbers}
+_READERS = {"number": spellings.numbers, "time": spellings.seconds, "vector": spellings.numbers}
 
 
 def refuse_others(field: Field, column: Column, *allowed: str) -> None:
@@ -65,9 +65,11 @@ def distinct_tokens(tokens: pa.Array) -> tuple[pa.Array, Index]:
 def _numbers(field: Field, column: Column) -> Floats:
     refuse_others(field, column, "a scalar")
     numbers = np.full(column.size, np.nan)
-    for slots, values in column.scalars.values():
-        numbers[slots] = read = _READERS[field.kind](values)
-        for wrong in np.flatnonzero(np.isnan(read)):
+    for json_type, (slots, values) in column.scalars.items():
+        numbers[slots] = read = _READERS[field.kind](values, getattr(field, "spelling", None))
+        for wrong in np.flatnonzero(
+            np.isnan(read) & (~spellings.blanks(values) if json_type == "untyped" else True)
+        ):
             cause = f'holds "{values[wrong].as_py():.40}", but its kind is {field.kind}'
             raise MisfitError(int(slots[wrong]), field.path, cause)
     return numbers

@@ -12,16 +12,21 @@ import numpy as np
 import ot
 from rapidfuzz.distance import JaroWinkler, Levenshtein
 
+from treepairs.columns.column import TEXT_KEY
 from treepairs.columns.paths import Mark
 from treepairs.columns.scalars import token
 from treepairs.metric.text_reference import text_distance
 from treepairs.schema.fields import (
+    SELF,
     Bag,
     Category,
     Dict,
     Field,
+    Graph,
     Map,
     Mixed,
+    Neighbours,
+    Node,
     Number,
     String,
     Vector,
@@ -90,7 +95,7 @@ def _edit(x: str, y: str) -> float:
 
 
 def _dict(field: Dict, x: Any, y: Any) -> float:
-    x, y = x or {}, y or {}
+    x, y = (value if isinstance(value, dict) else {TEXT_KEY: value} for value in (x, y))
     terms = (
         c.weight * distance(c, x.get(c.path[-1]), y.get(c.path[-1])) ** field.norm for c in field.children
     )
@@ -109,6 +114,37 @@ def _bag(field: Bag, x: Any, y: Any) -> float:
     rows, columns = (items + [None] * (size - len(items)) for items in (a, b))
     costs = np.array([[distance(field.item, row, column) for column in columns] for row in rows])
     return field.alpha * float(_BAG_DISTANCES[field.distance](costs)) + field.beta * abs(len(a) - len(b))
+
+
+def _graph(field: Graph, x: Any, y: Any) -> float:
+    """Unrolls both into plain records, under a plain schema."""
+    node = field.item
+    assert isinstance(node, Node)
+    features, *others = node.children
+    links = [each for each in others if isinstance(each, Neighbours)]
+
+    def schema(depth: int) -> Field:
+        if depth == 1 or not links:
+            return features
+        bags = (_plain_bag(each, schema(depth - 1)) for each in links)
+        return Dict(path=node.path, norm=node.norm, children=(features, *bags))
+
+    def unrolled(nodes: list[Any], place: int, depth: int) -> Any:
+        if depth == 1 or not links:
+            return nodes[place].get(SELF)
+        keys = (each.path[-1] for each in links)
+        below = {
+            key: [unrolled(nodes, other, depth - 1) for other in nodes[place].get(key) or ()] for key in keys
+        }
+        return {SELF: nodes[place].get(SELF), **below}
+
+    bags = ([unrolled(nodes, place, node.depth) for place in range(len(nodes or ()))] for nodes in (x, y))
+    return _bag(_plain_bag(field, schema(node.depth)), *bags)
+
+
+def _plain_bag(like: Bag, item: Field) -> Bag:
+    settings = {name: getattr(like, name) for name in ("path", "weight", *like.settings)}
+    return Bag(children=(item,), **settings)
 
 
 def _items(field: Bag, value: Any) -> list[Any]:
@@ -157,5 +193,6 @@ _DISTANCES: dict[str, Callable[[Any, Any, Any], float]] = {
     "mixed": _mixed,
     "bag": _bag,
     "map": _bag,
+    "graph": _graph,
     "ignore": lambda *_: 0.0,
 }

@@ -1,7 +1,8 @@
 """Which fields make up some pairs' distances.
 
 A dict hands each child the part of its sum that the child adds. A bag hands its part on to the pairs
-of items that its distance matched, in proportion to what each adds, and keeps what `beta` adds.
+of items that its distance matched, in proportion to what each adds, and keeps what `beta` adds. What goes
+to a node's neighbours thus ends at their features, which all levels share.
 """
 
 from collections import Counter
@@ -14,11 +15,14 @@ from treepairs.columns.column import Index
 from treepairs.columns.numbering import compact
 from treepairs.columns.paths import Path
 from treepairs.columns.scalars import Floats
+from treepairs.kernels.interface import Table
 from treepairs.metric.bag_values import BagValues
 from treepairs.metric.bags import BagMeasure
 from treepairs.metric.dicts import DictMeasure, Dicts
 from treepairs.metric.distance import Block, Distance
-from treepairs.metric.measure import Measure
+from treepairs.metric.graphs import NodeMeasure
+from treepairs.metric.measure import Context, Measure
+from treepairs.metric.node_values import Among, Nodes
 from treepairs.schema.fields import Field
 
 _SAMPLED_PAIRS = 4096
@@ -30,6 +34,16 @@ class Pairs(NamedTuple):
     rows: Index
     columns: Index
     credit: Floats  # each pair's part of the whole
+
+
+class _Level(NamedTuple):
+    """Stands for the nodes one level down, and collects the pairs of them that get credit."""
+
+    known: Floats
+    followed: list[Pairs]
+
+    def table(self, rows: Among, columns: Among, context: Context) -> Table:
+        return context.kernels.from_numpy(self.known[np.ix_(rows.places, columns.places)].astype(np.float32))
 
 
 def sampled_shares(schema: Field, block: Block) -> dict[Path, float]:
@@ -56,7 +70,7 @@ class _Walk:
     def table(self, measure: Measure, values: Any) -> Floats:
         return self.distance.kernels.to_numpy(measure.table(values, values, self.distance)).astype(np.float64)
 
-    def visit(self, measure: Measure, path: Path, values: Any, pairs: Pairs) -> None:
+    def visit(self, measure: Measure | _Level, path: Path, values: Any, pairs: Pairs) -> None:
         counts = pairs.credit > 0
         pairs = Pairs(pairs.rows[counts], pairs.columns[counts], pairs.credit[counts])
         if not len(pairs.rows):
@@ -65,6 +79,12 @@ class _Walk:
             self.dict_(measure, values, pairs)
         elif isinstance(measure, BagMeasure):
             self.bag(measure, values, pairs)
+        elif isinstance(measure, NodeMeasure):
+            self.node(measure, values, pairs)
+        elif isinstance(measure, _Level):
+            measure.followed.append(
+                Pairs(values.places[pairs.rows], values.places[pairs.columns], pairs.credit)
+            )
         else:
             self.shares[path] += pairs.credit.sum()
 
@@ -84,6 +104,15 @@ class _Walk:
         nested = zip(measure.nested, measure.children, below, credits[len(leaves) :], strict=True)
         for field, child, (used, rows, columns), credit in nested:
             self.visit(child, field.path, used, Pairs(rows, columns, credit))
+
+    def node(self, measure: NodeMeasure, values: Nodes, pairs: Pairs) -> None:
+        """What all types of edge hand down is followed together."""
+        values, rows, columns = _narrowed(values, pairs.rows, pairs.columns)
+        below = None if values.below is None else _Level(self.table(measure, values.below), [])
+        self.dict_(measure.level(below), values.dicts, Pairs(rows, columns, pairs.credit))
+        if below and below.followed:
+            followed = Pairs(*map(np.concatenate, zip(*below.followed, strict=True)))
+            self.visit(measure, measure.field.path, values.below, followed)
 
     def bag(self, measure: BagMeasure, values: BagValues, pairs: Pairs) -> None:
         field, sizes = measure.field, values.bags.sizes

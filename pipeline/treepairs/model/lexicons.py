@@ -71,7 +71,7 @@ def _words_of(corpus: Corpus, schema: Field, fields: list[Text], pool: Pool) -> 
         field.path: corpus.vocabulary[field.path] for field in fields if field.path in corpus.vocabulary
     }
     others = [field for field in fields if field.path not in frozen]
-    return frozen | (vocabulary.of_corpus(corpus.records, None, schema, others, pool) if others else {})
+    return frozen | (vocabulary.of_corpus(corpus.summarised, None, schema, others, pool) if others else {})
 
 
 def _open_to_queries(fields: list[Text]) -> list[Text]:

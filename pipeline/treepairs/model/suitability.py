@@ -16,7 +16,7 @@ def warn_of_new_fields(own: Inferred, schema: Field, whose: str) -> None:
     for field in own.schema.walk():
         parent = known.get(field.path[:-1])
         is_new = field.path not in known and isinstance(field.path[-1], str)
-        if is_new and parent and parent.kind == "dict" and not isinstance(field, Ignore):
+        if is_new and parent and parent.kind in ("dict", "node") and not isinstance(field, Ignore):
             log.warning('"%s" is not a field of the %s, and is left out.', spell(field.path), whose)
 
 

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from treepairs.columns.paths import Mark, Path, Step, spell
 from treepairs.errors import require_choice
 
 if TYPE_CHECKING:
+    from treepairs.columns.column import Column
     from treepairs.text.lexicon import KeptLexicon
 
 BAG_DISTANCES = ("chamfer", "hausdorff", "wasserstein", "partial")
 STRING_DISTANCES = ("ngram", "edit", "jaro_winkler", "embedding")
 TSW_TREES = 10
+SELF, GRAPH_KEY = "self", "#graph"  # in a node: its features, and if it is a record, its table's name
 
 
 class TextDistance(NamedTuple):
@@ -70,8 +72,9 @@ class Ignore(Field):
 @dataclass(frozen=True, kw_only=True)
 class Number(Field):
     kind = "number"
-    settings = ("center", "scale", "missing")
+    settings = ("center", "scale", "missing", "spelling")
 
+    spelling: str | None = None  # of its text, where that is not as in JSON or ISO 8601
     center: float = 0.0
     scale: float = 1.0
     missing: float = 1.0
@@ -163,13 +166,14 @@ class Entry(Dict):
 @dataclass(frozen=True, kw_only=True)
 class Bag(Field):
     kind = "bag"
-    settings: ClassVar[tuple[str, ...]] = ("distance", "alpha", "beta", "ordered")
+    settings: ClassVar[tuple[str, ...]] = ("distance", "alpha", "beta", "ordered", "norm")
     distances = BAG_DISTANCES
 
     distance: str = "chamfer"
     alpha: float = 1.0
     beta: float = 0.0
     ordered: bool = False
+    norm: int | None = None  # of an item that has two parts; 2 unless it is set
 
     @property
     def weighs_children(self) -> bool:
@@ -177,7 +181,9 @@ class Bag(Field):
 
     @property
     def item(self) -> Field:
-        return Entry(path=self.path, children=self.children) if self.weighs_children else self.children[0]
+        if self.weighs_children:
+            return Entry(path=self.path, children=self.children, norm=self.norm or Entry.norm)
+        return self.children[0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -185,11 +191,71 @@ class Map(Bag):
     """An object whose keys are data: a bag of key and value."""
 
     kind = "map"
+    settings = ("distance", "alpha", "beta", "norm")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Graph(Bag):
+    """A bag of nodes, which name their neighbours by their places in it."""
+
+    kind = "graph"
     settings = ("distance", "alpha", "beta")
 
 
+class NodeTable(Protocol):
+    def opened(self) -> Column: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Node(Field):
+    """At depth 1 its features; else a dict of those and of bags of its neighbours, one level shallower."""
+
+    kind = "node"
+    settings = ("depth", "norm")
+
+    depth: int = 3
+    norm: int = 2
+    tables: Mapping[str, NodeTable] = field(default_factory=dict, compare=False)  # for records that are nodes
+
+    @property
+    def weighs_children(self) -> bool:
+        return True
+
+    @property
+    def bulk(self) -> int:
+        return self.depth
+
+
+@dataclass(frozen=True, kw_only=True)
+class Neighbours(Bag):
+    """Along one type of edge. Its items are what the node above it describes."""
+
+    kind = "neighbours"
+    settings = ("distance", "alpha", "beta")
+
+    @property
+    def item(self) -> Field:
+        return Ignore(path=self.path)
+
+
 KINDS: dict[str, type[Field]] = {
-    cls.kind: cls for cls in (Number, Time, Vector, Category, String, Text, Dict, Mixed, Bag, Map, Ignore)
+    cls.kind: cls
+    for cls in (
+        Number,
+        Time,
+        Vector,
+        Category,
+        String,
+        Text,
+        Dict,
+        Mixed,
+        Bag,
+        Map,
+        Graph,
+        Node,
+        Neighbours,
+        Ignore,
+    )
 }
 
 
@@ -211,6 +277,10 @@ def ignoring(schema: Field, paths: Collection[Path]) -> Field:
     if schema.path in paths:
         return Ignore(path=schema.path)
     return replace(schema, children=tuple(ignoring(child, paths) for child in schema.children))
+
+
+def with_node_tables(schema: Field, tables: Mapping[str, NodeTable]) -> Field:
+    return replace(schema, tables={**schema.tables, **tables}) if isinstance(schema, Node) else schema
 
 
 def text_fields(schema: Field) -> list[Text]:

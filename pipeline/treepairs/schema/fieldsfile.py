@@ -16,6 +16,8 @@ from treepairs.schema.fields import KINDS, Field, flatten
 
 Settings = dict[str, Any]
 
+MOST_LEVELS = 32
+
 _Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 _Positive = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
 _Factor = (Annotated[float, Meta(ge=0, le=1e12)], "a number from 0 to 1e12")
@@ -31,6 +33,11 @@ _SETTINGS: dict[str, tuple[Any, str]] = {
     "center": (_Finite | list[_Finite], "a number, a list of numbers, mean or min"),
     "scale": (_Positive | list[_Positive], "a number above 0, a list of such numbers, std or range"),
     "norm": (Literal[1, 2], "1 or 2"),
+    "depth": (Annotated[int, Meta(ge=1, le=MOST_LEVELS)], f"a whole number from 1 to {MOST_LEVELS}"),
+    "spelling": (
+        Literal["point", "comma", "dmy", "mdy"],
+        "point or comma for a number, dmy or mdy for a time",
+    ),
     "ordered": (bool, "true or false"),
     "vectors": (Annotated[str, Meta(min_length=1)], "a file of word vectors, or the name of a model"),
     "trees": (Annotated[int, Meta(ge=1, le=100)], "a whole number from 1 to 100"),
@@ -44,10 +51,10 @@ _HEADER = "# The distance between two records. Edit it, or give a part of it to 
 class Overrides:
     """The checked entries of a fields file, to be looked up by path."""
 
-    def __init__(self, entries: Any, source: str = "fields") -> None:
+    def __init__(self, entries: Any, source: str = "fields", preset: str | None = None) -> None:
         if not isinstance(entries, Mapping):
             raise InputError(f"{source} must map paths to settings, as in:  price: {{kind: number}}")
-        self.source = source
+        self.source, self.preset = source, preset
         self.entries: dict[Path, Settings] = {}
         self._by_last_step: dict[Path, list[Path]] = defaultdict(list)
         self._steps_below: dict[Path, set[Step]] = defaultdict(set)
@@ -72,6 +79,14 @@ class Overrides:
                 settings = {}  # a wider entry's settings were meant for another kind
             settings |= entry
         return settings
+
+    def over(self, implied: Mapping[str, Settings], preset: str | None) -> "Overrides":
+        """With what a source implies beneath its own settings, unless those are for another kind."""
+        entries = dict(implied)
+        for path, own in self.spelled().items():
+            base = implied.get(path, {})
+            entries[path] = base | own if own.get("kind") in (None, base.get("kind")) else own
+        return Overrides(entries, self.source, preset)
 
     def steps_below(self, path: Path) -> set[Step]:
         """The next steps of the entries that lie under a path."""
@@ -125,8 +140,8 @@ def parse_yaml(data: bytes, source: str) -> Any:
         raise InputError(f"{source} is not valid YAML: {error}") from None
 
 
-def override_line(path: Path, kind: str) -> str:
-    return _line(spell(path), {"kind": kind})
+def override_line(path: Path, kind: str, **settings: Any) -> str:
+    return _line(spell(path), {"kind": kind, **settings})
 
 
 def render(schema: Field) -> str:

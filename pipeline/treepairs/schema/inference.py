@@ -3,13 +3,18 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
+from treepairs.columns import spellings
+from treepairs.columns.column import TEXT_KEY
+from treepairs.columns.limits import MAX_FIELDS, too_many_fields
 from treepairs.columns.paths import BRANCHES, Mark, Path, is_key, spell
-from treepairs.errors import did_you_mean
+from treepairs.errors import InputError, did_you_mean
 from treepairs.schema import rules
 from treepairs.schema.fields import (
     KINDS,
+    SELF,
     TEXT_DISTANCES,
     TSW_TREES,
     Bag,
@@ -19,11 +24,13 @@ from treepairs.schema.fields import (
     Text,
     branch_types,
 )
-from treepairs.schema.fieldsfile import Overrides, Settings
+from treepairs.schema.fieldsfile import Overrides, Settings, override_line
+from treepairs.schema.presets import NO_PRESET, PRESETS
 from treepairs.schema.statistics import Moments, Sample, Sizes
 from treepairs.schema.summary import Scalars, Summary, merge
 
 ABSENT = "is in no record"
+_MOST_PATHS = MAX_FIELDS + 8  # with the root and the roles
 
 Summariser = Callable[[Collection[Path]], Summary]
 
@@ -64,9 +71,30 @@ def described(schema: Field, summary: Summary) -> Inferred:
         elif step is Mark.ANY:
             own = merge([Summary(), *summary.all_values()])
         else:
-            own = summary.fields.get(step, Summary())
+            own = (summary.with_lone_texts() if step == TEXT_KEY else summary).fields.get(step, Summary())
         summaries |= described(child, own).summaries
     return Inferred(schema, summaries)
+
+
+def refuse_ambiguous(inferred: Inferred) -> None:
+    for field in inferred.schema.walk():
+        if field.note == rules.AMBIGUOUS:
+            raise ambiguity(field.path, inferred.summaries[field.path])
+
+
+def ambiguity(path: Path, summary: Summary) -> InputError:
+    are_dates = bool(rules.spellings_of(summary, spellings.OF_DATES))
+    kind, among = ("time", spellings.OF_DATES) if are_dates else ("number", spellings.OF_NUMBERS)
+    meanings = ("the day first", "the month first") if are_dates else ("a decimal point", "a decimal comma")
+    example = max((value.text for value in summary.strings.sample.seen), key=len)
+    lines = (
+        f"\n  {override_line(path, kind, spelling=s)}  # {meaning}"
+        for s, meaning in zip(among, meanings, strict=True)
+    )
+    return InputError(
+        f'"{spell(path)}" holds {example!r} and others, which {rules.AMBIGUOUS}. Give --fields one of:'
+        f"{''.join(lines)}\n  {override_line(path, 'category')}"
+    )
 
 
 def compares_nothing(schema: Field) -> bool:
@@ -79,7 +107,7 @@ class _KeysNeededError(Exception):
 
 class _Builder:
     def __init__(self, overrides: Overrides, roles: Mapping[str, Path], drop_row_keys: bool) -> None:
-        self.overrides = overrides
+        self.overrides, self.preset = overrides, PRESETS.get(overrides.preset or "", NO_PRESET)
         self.roles = {path: role for role, path in roles.items()}
         self.drop_row_keys = drop_row_keys
         self.summaries: dict[Path, Summary] = {}
@@ -98,14 +126,32 @@ class _Builder:
                 raise self.overrides.error(path, f"is the {role}, which never enters the distance.")
             return Ignore(path=path, note=f"the {role}")
         choice = rules.choose(path, values, self.drop_row_keys)
-        kind = settings.pop("kind", None) or self.implied_kind(path, values, settings) or choice.kind
+        given = settings.pop("kind", None)
+        kind = given or self.unnamed_kind(
+            self.implied_kind(path, values, settings) or choice.kind, values, settings
+        )
         note = ABSENT if summary is None else choice.note if kind == choice.kind else ""
+        note = "" if note == rules.AMBIGUOUS and (given or settings) else note
         if kind == "ignore":
             return Ignore(path=path, note=note)
+        if (kind == "node" and path) or kind == "neighbours":
+            raise self.overrides.error(path, f"has kind: {kind}, which only a part of a graph can have.")
+        return self.built(kind, path, values, settings, weighted, note)
+
+    def built(
+        self, kind: str, path: Path, values: Summary, settings: Settings, weighted: bool, note: str = ""
+    ) -> Field:
         self.check(path, KINDS[kind], settings, weighted)
+        preset = self.preset.settings.get(kind, {})
+        settings = {name: value for name, value in preset.items() if weighted or name != "weight"} | settings
         if derive := _DERIVED.get(kind):
             settings |= derive(self, path, values, settings)
         return KINDS[kind](path=path, note=note, **settings)
+
+    def unnamed_kind(self, inferred: str, summary: Summary, settings: Settings) -> str:
+        """The preset's, unless the settings are meant for another."""
+        kind = self.preset.kind_for(inferred, summary)
+        return kind if settings.keys() <= {"weight", *KINDS[kind].settings} else inferred
 
     def implied_kind(self, path: Path, summary: Summary, settings: Settings) -> str | None:
         """The kind that the overrides take for granted, where they name none."""
@@ -116,6 +162,8 @@ class _Builder:
         )
         if settings.keys() & {"trees", "stop_words"} or settings.get("distance") in Text.distances:
             return "text"
+        if spelling := settings.get("spelling"):
+            return "time" if spelling in spellings.OF_DATES else "number"
         if Mark.KEY in below:
             return "map"
         if Mark.ITEM in below or (bag_settings and choice == "vector"):
@@ -135,6 +183,8 @@ class _Builder:
     def check(self, path: Path, kind: type[Field], settings: Settings, weighted: bool) -> None:
         if "weight" in settings and not weighted:
             raise self.overrides.error(path, "has a weight, which only a dict's child can have.")
+        if kind is Bag and "norm" in settings and not settings.get("ordered"):
+            raise self.overrides.error(path, "has a norm, which a bag can have only if it is ordered.")
         for name in settings.keys() - {"weight", *kind.settings}:
             valid = ", ".join(kind.settings)
             raise self.overrides.error(path, f'is a {kind.kind}, which has no "{name}"; it has {valid}.')
@@ -175,12 +225,23 @@ class _Builder:
         return statistics.get(center, center), statistics.get(scale, scale)
 
     def number(self, path: Path, summary: Summary, settings: Settings) -> Settings:
-        scalars = summary.scalars()
-        moments = Moments.merged([scalars.numbers, scalars.dates])
+        spelling = settings.get("spelling")
+        moments = Moments.merged([summary.numbers.moments(None), summary.strings.moments(spelling)])
         center, scale = self.scaling(
             path, moments, settings.get("center", "mean"), settings.get("scale", "std")
         )
         return {"center": center, "scale": scale}
+
+    def spelled(self, path: Path, summary: Summary, settings: Settings, among: tuple[str, ...]) -> Settings:
+        """A number or a time, with the one spelling that reads all its text if the usual one does not."""
+        if (spelling := settings.get("spelling")) not in (None, *among):
+            raise self.overrides.error(path, f"has spelling: {spelling}, and can have {' or '.join(among)}.")
+        strings = summary.strings
+        if spelling is None and strings.moments(None).count < strings.sample.count - strings.blanks:
+            if len(found := rules.spellings_of(summary, among)) > 1:
+                raise ambiguity(path, summary)
+            spelling = next(iter(found), None)
+        return {"spelling": spelling} | self.number(path, summary, settings | {"spelling": spelling})
 
     def vector(self, path: Path, summary: Summary, settings: Settings) -> Settings:
         given = [settings.get("center", "mean"), settings.get("scale", "std")]
@@ -219,8 +280,15 @@ class _Builder:
             raise self.overrides.error(path, f"has vectors, which go with distance: {' or '.join(users)}.")
 
     def dict_(self, path: Path, summary: Summary, settings: Settings) -> Settings:
+        if (
+            len(self.summaries) + (summary.all_keys().distinct if summary.values else len(summary.fields))
+            > _MOST_PATHS
+        ):
+            lines = " or  ".join(override_line(path, kind) for kind in ("map", "ignore"))
+            raise too_many_fields(path, f"If its keys are data, or do not count, give --fields:  {lines}")
         if summary.values:
             raise _KeysNeededError(path)
+        summary = summary.with_lone_texts()
         declared = {step for step in self.overrides.steps_below(path) if isinstance(step, str)}
         lifted = {str(role[-1]) for role in self.roles if role[:-1] == path}
         keys = sorted(summary.fields.keys() | declared | lifted)
@@ -234,7 +302,7 @@ class _Builder:
     def bag(self, path: Path, summary: Summary, settings: Settings) -> Settings:
         sizes, items = summary.as_arrays()
         if not settings.get("ordered"):
-            return {"children": (self.field((*path, Mark.ITEM), items, weighted=False),)}
+            return {"children": (self.field((*path, Mark.ITEM), items, weighted=False),), "norm": None}
         (item,) = self.children(path, {Mark.ITEM: items})["children"]
         return {"children": (item, self.position((*path, Mark.POSITION), sizes))}
 
@@ -250,6 +318,32 @@ class _Builder:
         keys = Summary(strings=Scalars(summary.all_keys()))
         return self.children(path, {Mark.KEY: keys, Mark.ANY: merge([Summary(), *summary.all_values()])})
 
+    def graph(self, path: Path, summary: Summary, settings: Settings) -> Settings:
+        return {"children": (self.part("node", (*path, Mark.ITEM), summary.as_arrays()[1], weighted=False),)}
+
+    def node(self, path: Path, summary: Summary, settings: Settings) -> Settings:
+        """Each key that holds arrays is a type of edge."""
+        if summary.values:
+            raise _KeysNeededError(path)
+        declared = {step for step in self.overrides.steps_below(path) if isinstance(step, str)}
+        found = {key for key, child in summary.fields.items() if child.arrays.count}
+        features = self.field((*path, SELF), summary.fields.get(SELF, Summary()), weighted=True)
+        types = sorted((found | declared) - {SELF})
+        links = (
+            self.part("neighbours", (*path, key), summary.fields.get(key), weighted=True) for key in types
+        )
+        return {"children": (features, *links)}
+
+    def part(self, kind: str, path: Path, summary: Summary | None, weighted: bool) -> Field:
+        """Of a graph, whose place decides its kind."""
+        settings = self.overrides.at(path)
+        self.summaries[path] = values = summary or Summary()
+        if (given := settings.pop("kind", kind)) == "ignore" and weighted:
+            return Ignore(path=path)
+        if given != kind:
+            raise self.overrides.error(path, f"is a part of a graph, and can only have kind: {kind}.")
+        return self.built(kind, path, values, settings, weighted, ABSENT if summary is None else "")
+
     def children(self, path: Path, summaries: Mapping[Any, Summary | None]) -> Settings:
         return {
             "children": tuple(self.field((*path, s), child, weighted=True) for s, child in summaries.items())
@@ -258,8 +352,8 @@ class _Builder:
 
 # The settings of each kind that come from the values.
 _DERIVED: dict[str, Callable[[_Builder, Path, Summary, Settings], Settings]] = {
-    "number": _Builder.number,
-    "time": _Builder.number,
+    "number": partial(_Builder.spelled, among=spellings.OF_NUMBERS),
+    "time": partial(_Builder.spelled, among=spellings.OF_DATES),
     "vector": _Builder.vector,
     "string": _Builder.string,
     "text": _Builder.text,
@@ -267,4 +361,6 @@ _DERIVED: dict[str, Callable[[_Builder, Path, Summary, Settings], Settings]] = {
     "mixed": _Builder.mixed,
     "bag": _Builder.bag,
     "map": _Builder.map,
+    "graph": _Builder.graph,
+    "node": _Builder.node,
 }

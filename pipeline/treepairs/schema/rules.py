@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from treepairs.columns import spellings
 from treepairs.columns.column import TEXT
 from treepairs.columns.paths import Mark, Path
 from treepairs.columns.shredding import keys_are_data
@@ -16,6 +17,7 @@ from treepairs.text.words import UNSPACED
 
 NEVER_SET = "never has a value"
 ROW_KEY = "a row key"
+AMBIGUOUS = "can be read in two ways"
 
 ENOUGH_TO_TELL = 20
 ENOUGH_FOR_A_COUNTER = 50
@@ -37,6 +39,7 @@ class Choice(NamedTuple):
 def choose(path: Path, summary: Summary, drop_row_keys: bool = True) -> Choice:
     if not summary.count:
         return Choice("ignore", NEVER_SET)
+    summary = summary if summary.arrays.count else summary.with_lone_texts()
     if summary.arrays.count:
         return Choice("vector" if _are_vectors(summary) else "bag")
     if len(branches(summary)) > 1:
@@ -64,6 +67,19 @@ def are_numbers(summary: Summary) -> bool:
     )
 
 
+def spellings_of(summary: Summary, among: tuple[str, ...]) -> list[str]:
+    """Those under which all the values are numbers, or times. Two that read them alike count as one."""
+    strings = summary.strings
+    if strings.sample.count < summary.count or (among == spellings.OF_NUMBERS and strings.codes):
+        return []
+    plain = strings.dates.count if among == spellings.OF_DATES else 0
+    readings = {name: strings.readings[name] for name in among if name in strings.readings}
+    found = [
+        name for name, own in readings.items() if 0 < own.count == summary.count - strings.blanks - plain
+    ]
+    return found[:1] if among == spellings.OF_NUMBERS and len(set(readings.values())) == 1 else found
+
+
 def copies_label(summary: Summary, labelled: int) -> bool:
     """Whether most records have this field, its values recur, and they spare 95% of a guess's mistakes."""
     sample = summary.scalars().sample
@@ -84,13 +100,17 @@ def _scalar_kind(path: Path, summary: Summary) -> Choice:
     if summary.booleans.sample.count or path[-1:] == (Mark.KEY,):
         return Choice("category")
     if are_numbers(summary):
-        if len(sample.seen) == 2 and not _spells_a_number_twice(sample):
+        values = [value for value in sample.seen if value.text.lower() not in spellings.BLANKS]
+        if len(values) == 2 and not _spells_a_number_twice(sample):
             return Choice("category", "two values")
         if _is_named_as_key(path) and not summary.scalars().fractional:
             return Choice("category", "named as a key")
         return Choice("number")
-    if summary.strings.dates.count == sample.count:
+    if 0 < summary.strings.dates.count == sample.count - summary.strings.blanks:
         return Choice("time")
+    for kind, among in (("time", spellings.OF_DATES), ("number", spellings.OF_NUMBERS)):
+        if found := spellings_of(summary, among):
+            return Choice(kind) if len(found) == 1 else Choice("string", AMBIGUOUS)
     repeat = sample.distinct <= sample.count / 2
     if are_prose(sample) and (not repeat or sample.distinct >= ENOUGH_TO_TELL):
         return Choice("text")
@@ -104,7 +124,9 @@ def are_prose(sample: Sample) -> bool:
 
 
 def _are_numerals(strings: Scalars) -> bool:
-    all_convert = strings.numbers.count == strings.sample.count
+    all_convert = strings.numbers.count == strings.sample.count - strings.blanks
+    if strings.untyped:  # where 1.20 is a way to write a number
+        return all_convert and bool(strings.numbers.count) and not strings.codes
     # Where the sample is not all values, it is enough that the spellings could clash, as 1.2 and 3.40 do.
     uneven = len(dict(strings.decimals)) < len(strings.decimals) and len(strings.sample.seen) == SAMPLE_SIZE
     return all_convert and not (strings.codes or uneven or _spells_a_number_twice(strings.sample))

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
-from treepairs.columns import digests, scalars
+from treepairs.columns import digests, scalars, spellings
 from treepairs.columns.column import BRANCH_OF, Column, Index, Lists, spans
 from treepairs.columns.paths import Mark, Path, matches
 from treepairs.schema.statistics import LABELS_KEPT, SAMPLE_SIZE, Moments, Sample, Seen, Sizes
@@ -16,6 +18,8 @@ from treepairs.schema.summary import TEXT_KEPT, Scalars, Summary
 MAX_VECTOR = 8192
 NO_LABEL = 0
 _CODE = r"^(\+|-?0\d|-?\d{16,}$)"
+_UNTYPED_CODE = r"^(\+\d{7,}$|[+-]?0\d|-?\d{16,}$)"  # a plus may be a sign, unless it is a telephone number's
+_TRIED = 8
 
 
 def summarise(column: Column, labels: pa.Array | None = None, as_dicts: Collection[Path] = ()) -> Summary:
@@ -30,7 +34,7 @@ def summarise(column: Column, labels: pa.Array | None = None, as_dicts: Collecti
 def _summary(column: Column, labels: Index, keys: Path, as_dicts: Collection[Path]) -> Summary:
     by_branch: dict[Mark, list[Scalars]] = {Mark.BOOLEAN: [], Mark.NUMBER: [], Mark.STRING: []}
     for json_type, (slots, values) in column.scalars.items():
-        by_branch[BRANCH_OF[json_type]].append(_scalars(values, labels[slots], json_type == "string"))
+        by_branch[BRANCH_OF[json_type]].append(_scalars(values, labels[slots], json_type))
     arrays, entries = column.arrays, column.entries
     entry_counts = np.zeros(column.size if len(column.objects) else 0, np.int64)
     if entries:
@@ -59,24 +63,43 @@ def _summary(column: Column, labels: Index, keys: Path, as_dicts: Collection[Pat
     )
 
 
-def _scalars(values: pa.Array, labels: Index, are_strings: bool) -> Scalars:
+def _scalars(values: pa.Array, labels: Index, json_type: str) -> Scalars:
     unique, codes = scalars.distinct(values)
     numbers = scalars.numbers(unique)
-    numeric = ~np.isnan(numbers)
+    numeric, are_strings = ~np.isnan(numbers), BRANCH_OF[json_type] is Mark.STRING
     hashes = digests.of_numbers(numbers)
-    dates, are_codes, decimals = Moments(), False, frozenset[tuple[int, int]]()
     if are_strings:
         hashes[~numeric] = digests.of_texts(unique.filter(~numeric))
-        dates = _moments(np.where(numeric, np.nan, scalars.seconds(unique))[codes])
-        are_codes = bool(pc.any(pc.match_substring_regex(unique.filter(numeric), _CODE)).as_py())
-        decimals = _decimals(unique.filter(numeric))
-    return Scalars(
+    found = Scalars(
         _sample(unique, hashes, codes, labels),
         _moments(numbers[codes]),
-        dates,
-        bool((numbers[numeric] % 1).any()),
-        are_codes,
-        decimals,
+        fractional=bool((numbers[numeric] % 1).any()),
+    )
+    return _with_spellings(found, unique, codes, numeric, json_type == "untyped") if are_strings else found
+
+
+def _with_spellings(found: Scalars, unique: pa.Array, codes: Index, numeric: Any, untyped: bool) -> Scalars:
+    """A spelling counts only if every value has it, so it is first tried on a few."""
+    blank = spellings.blanks(unique) if untyped else np.zeros(len(unique), bool)
+    few, readings = unique.filter(~blank)[:_TRIED], {}
+    dates = np.where(numeric, np.nan, spellings.seconds(unique, None))
+    for spelling in spellings.OF_NUMBERS if untyped else ():
+        if not np.isnan(spellings.numbers(few, spelling)).any():
+            readings[spelling] = _moments(spellings.numbers(unique, spelling)[codes])
+    for spelling in spellings.OF_DATES if (unread := np.isnan(dates) & ~numeric & ~blank).any() else ():
+        if not np.isnan(spellings.seconds(few, spelling)).any():
+            readings[spelling] = _moments(
+                np.where(unread, spellings.seconds(unique, spelling), np.nan)[codes]
+            )
+    numerals = unique.filter(numeric)
+    return replace(
+        found,
+        dates=_moments(dates[codes]),
+        codes=bool(pc.any(pc.match_substring_regex(numerals, _UNTYPED_CODE if untyped else _CODE)).as_py()),
+        decimals=_decimals(numerals),
+        untyped=untyped,
+        blanks=int(blank[codes].sum()),
+        readings=readings,
     )
 
 

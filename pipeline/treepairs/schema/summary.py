@@ -10,8 +10,8 @@ import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import replace
 
-from treepairs.columns import digests
-from treepairs.columns.column import TEXT
+from treepairs.columns import digests, spellings
+from treepairs.columns.column import TEXT, TEXT_KEY
 from treepairs.columns.paths import Mark
 from treepairs.schema.statistics import Moments, Sample, Seen, Sizes
 
@@ -26,9 +26,18 @@ class Scalars(Struct, frozen=True, omit_defaults=True):
     dates: Moments = Moments()  # of those that spell a time, in seconds
     fractional: bool = False
     codes: bool = False  # some digit string would lose something as a number, as "007" would
-    decimals: frozenset[tuple[int, int]] = (
-        frozenset()
-    )  # places that digit strings need, and have with the point
+    # The decimal places that digit strings need, and that they have with the point.
+    decimals: frozenset[tuple[int, int]] = frozenset()
+    untyped: bool = False
+    blanks: int = 0  # untyped ones such as NA
+    # Under each spelling: the untyped ones that are then numbers, or those that only then are times.
+    readings: dict[str, Moments] = {}
+
+    def moments(self, spelling: str | None) -> Moments:
+        """Of the values that are numbers or times."""
+        if spelling in spellings.OF_NUMBERS:
+            return self.readings.get(spelling, Moments())
+        return Moments.merged([self.numbers, self.dates, self.readings.get(spelling or "", Moments())])
 
     @classmethod
     def merged(cls, parts: Sequence[Scalars]) -> Scalars:
@@ -42,6 +51,12 @@ class Scalars(Struct, frozen=True, omit_defaults=True):
             any(part.fractional for part in parts),
             any(part.codes for part in parts),
             frozenset().union(*(part.decimals for part in parts)),
+            any(part.untyped for part in parts),
+            sum(part.blanks for part in parts),
+            {
+                spelling: Moments.merged(part.readings.get(spelling, Moments()) for part in parts)
+                for spelling in sorted({spelling for part in parts for spelling in part.readings})
+            },
         )
 
 
@@ -92,6 +107,17 @@ class Summary(Struct, frozen=True, omit_defaults=True):
         """The counterpart of `Column.as_arrays`: the sizes, and the items."""
         lone = replace(self, arrays=Sizes(), items=None, components=[])
         return Sizes.merged([self.arrays, Sizes({1: lone.count})]), merge([self.items or Summary(), lone])
+
+    def with_lone_texts(self) -> Summary:
+        """As in `Column.child`: where objects have a text, a scalar is an object with just that."""
+        lone = self.only(Mark.BOOLEAN, Mark.NUMBER, Mark.STRING)
+        if TEXT_KEY not in self.fields or not lone.count:
+            return self
+        fields = self.fields | {TEXT_KEY: merge([self.fields[TEXT_KEY], lone])}
+        objects = Sizes.merged([self.objects, Sizes({1: lone.count})])
+        return replace(
+            self, booleans=NO_SCALARS, numbers=NO_SCALARS, strings=NO_SCALARS, objects=objects, fields=fields
+        )
 
     def all_keys(self) -> Sample:
         used = {key: child.count for key, child in self.fields.items() if child.count}

@@ -1,7 +1,7 @@
 """Sources that are a file, a folder or a glob."""
 
-import posixpath
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from glob import has_magic
 from typing import Any
 
@@ -9,48 +9,116 @@ from treepairs.errors import InputError
 from treepairs.runtime.lakes import DELTA_LOG
 from treepairs.runtime.progress import log
 from treepairs.runtime.storage import Place
-from treepairs.sources import json_documents, json_lines
+from treepairs.sources import (
+    delimited,
+    graph_tables,
+    json_documents,
+    json_lines,
+    message_pack,
+    protobuf_messages,
+    text_files,
+    tu_datasets,
+    xml_documents,
+)
 from treepairs.sources.parquet_files import ParquetScan, hive_constants
-from treepairs.sources.records import Format, ReadOptions
+from treepairs.sources.records import ReadOptions
 from treepairs.sources.source import Source, SourceFile
+from treepairs.sources.streams import FileFeed
 
-TEXT_FORMATS = {"jsonl": json_lines.FORMAT, "json": json_documents.FORMAT}
-PARQUET = "parquet"
+FORMATS = {
+    "jsonl": json_lines.FORMAT,
+    "json": json_documents.FORMAT,
+    "csv": delimited.CSV,
+    "tsv": delimited.TSV,
+    "xml": xml_documents.FORMAT,
+    "msgpack": message_pack.FORMAT,
+    "protobuf": protobuf_messages.FORMAT,
+}
+PARQUET, TEXT = "parquet", "text"
 
 _CHANGE_MARKS = ("ETag", "etag", "md5Hash", "mtime", "LastModified", "last_modified", "created")
+_MOST_PARTITION_LEVELS = 4
 
 
-def text_format(file: SourceFile, options: ReadOptions) -> Format | None:
-    if options.format or options.records:
-        return TEXT_FORMATS.get(options.format or "json")
-    name = posixpath.splitext(file.url)[0] if file.compression else file.url
-    return next((each for each in TEXT_FORMATS.values() if name.lower().endswith(each.suffixes)), None)
-
-
-def open_files(place: Place, options: ReadOptions, out: Place) -> Source:
-    """Folders are searched at any depth, past hidden files and the output itself."""
+def open_files(place: Place, options: ReadOptions, left_out: list[Place]) -> Source:
+    """Folders are searched at any depth, past hidden files and those that are `left_out`."""
     files = [_source_file(place, info) for info in _listing(place)]
-    files = sorted((file for file in files if not file.url.startswith(out.url + "/")), key=lambda f: f.url)
-    scans = {
-        file.url: ParquetScan(Place(file.url), hive_constants(file.url))
-        for file in files
-        if _is_parquet(file, options)
-    }
-    readable = [file for file in files if file.url in scans or text_format(file, options)]
-    if files and not readable:
-        formats = "|".join([*TEXT_FORMATS, PARQUET])
-        raise InputError(f"Cannot tell the format of {Place(files[0].url)}. Pass --format {formats}.")
-    if skipped := [file for file in files if file.url not in scans and not text_format(file, options)]:
-        log.warning("Skipped %d of no known format, such as %s.", len(skipped), Place(skipped[0].url))
+    prefixes = tuple(f"{each.url}/" for each in left_out)
+    files = sorted((file for file in files if not f"{file.url}/".startswith(prefixes)), key=lambda f: f.url)
     name = place.url if place.is_local else place.fs.unstrip_protocol(place.path)
-    is_table = bool(scans) and len(scans) == len(readable) and readable[0].url.startswith(name + "/")
-    return Source(name, readable, scans, is_table)
+    if not options.format and (graphs := tu_datasets.source_of(name, files, options)):
+        return graphs
+    readers = {file: reader for file in files if (reader := _reader(file, options))}
+    if graphs := graph_tables.source_of(name, readers, options):
+        return graphs
+    if not readers and (texts := [file for file in files if _is_text(file, options, name)]):
+        _warn_of_others(files, set(texts))
+        return text_files.source_of(name, texts)
+    if files and not readers:
+        formats = "|".join([*FORMATS, PARQUET, TEXT])
+        raise InputError(f"Cannot tell the format of {Place(files[0].url)}. Pass --format {formats}.")
+    _warn_of_others(files, readers)
+    scans = {file.url: reader for file, reader in readers.items() if isinstance(reader, ParquetScan)}
+    feeds = {
+        file.url: _for_records(each, options) for file, each in readers.items() if isinstance(each, FileFeed)
+    }
+    if scans:
+        _refuse_within_a_table(place)
+    if scans and options.records:
+        raise InputError("--records does not apply to Parquet, whose rows are the records.")
+    is_table = bool(scans) and not feeds and next(iter(scans)).startswith(name + "/")
+    return Source(name, list(readers), scans, is_table, feeds=feeds)
+
+
+def _reader(file: SourceFile, options: ReadOptions) -> FileFeed | ParquetScan | None:
+    if _is_parquet(file, options):
+        return ParquetScan(Place(file.url), hive_constants(file.url))
+    by_name = (each for each in FORMATS.values() if file.plain_url.lower().endswith(each.suffixes))
+    found = FORMATS.get(options.format) if options.format else next(by_name, None)
+    return FileFeed(file, found) if found else None
+
+
+def _for_records(feed: FileFeed, options: ReadOptions) -> FileFeed:
+    """JSON documents may also stand one to a line."""
+    if feed.format is protobuf_messages.FORMAT:
+        protobuf_messages.message_type(options)  # so that a fault in the options is found at once
+    if not options.records or feed.format.takes_records:
+        return feed
+    if feed.format is not json_lines.FORMAT:
+        raise InputError(f"--records does not apply to {Place(feed.file.url)}, whose rows are the records.")
+    return FileFeed(feed.file, json_documents.FORMAT)
+
+
+def _is_text(file: SourceFile, options: ReadOptions, source: str) -> bool:
+    """A lone file is more likely one of records."""
+    return options.format == TEXT or (
+        file.url != source and file.plain_url.lower().endswith(text_files.SUFFIXES)
+    )
+
+
+def _warn_of_others(files: list[SourceFile], read: Collection[SourceFile]) -> None:
+    if skipped := [file for file in files if file not in read]:
+        log.warning("Skipped %d of no known format, such as %s.", len(skipped), Place(skipped[0].url))
+
+
+def _refuse_within_a_table(place: Place) -> None:
+    url, tables = place.url, []
+    for _ in range(_MOST_PARTITION_LEVELS):
+        url = url.rpartition("/")[0]
+        with suppress(InputError, PermissionError):  # one may be allowed to read only a part of a bucket
+            if url.partition("://")[-1 if "://" in place.url else 0].strip("/") and not has_magic(url):
+                tables += [Place(url)] * (Place(url) / DELTA_LOG).exists()
+    if tables:
+        raise InputError(
+            f"{place} is a part of the Delta table {tables[0]}, whose files may hold deleted rows.\n"
+            "Name the table, and choose rows with --where."
+        )
 
 
 def _is_parquet(file: SourceFile, options: ReadOptions) -> bool:
     if options.format:
         return options.format == PARQUET
-    return not options.records and file.url.lower().endswith((".parquet", ".parq", ".pq"))
+    return file.url.lower().endswith((".parquet", ".parq", ".pq"))
 
 
 def _listing(place: Place) -> Iterator[dict[str, Any]]:

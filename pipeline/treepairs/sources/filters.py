@@ -12,10 +12,12 @@ from pyarrow import types
 
 from treepairs.columns import scalars
 from treepairs.columns.column import TEXT
+from treepairs.columns.conversion import without_views
 from treepairs.columns.paths import spell
 from treepairs.columns.roles import value_at
 from treepairs.errors import InputError, did_you_mean
 from treepairs.sources.conditions import Comparison, Condition, Keys
+from treepairs.sources.source import Rows
 
 Constants = Mapping[str, pa.Scalar]  # columns that a file's place gives, and that it need not hold
 
@@ -25,6 +27,8 @@ _UNKNOWN = pc.scalar(pa.scalar(None, pa.bool_()))
 def type_at(schema: pa.Schema, keys: Keys) -> pa.DataType | None:
     kind = pa.struct(schema)
     for key in keys:
+        if types.is_nested(kind) and not types.is_struct(kind):
+            raise InputError(f'--where cannot look into a map or a list, as "{spell(keys)}" would.')
         if not types.is_struct(kind) or key not in kind.names:
             return None
         kind = kind.field(key).type
@@ -45,7 +49,7 @@ def require_columns(condition: Condition, schema: pa.Schema, table: object) -> N
 
 def typed_value(comparison: Comparison, kind: pa.DataType) -> pa.Scalar | None:
     """The comparison's value, as one to compare with a column of this type."""
-    value, kind = comparison.value, kind.value_type if types.is_dictionary(kind) else kind
+    value, kind = comparison.value, without_views(kind.value_type if types.is_dictionary(kind) else kind)
     if value is None or types.is_null(kind):
         return None
     numeric = types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)
@@ -69,6 +73,8 @@ def on_columns(condition: Condition, schema: pa.Schema, constants: Constants) ->
         if (kind := type_at(schema, comparison.keys)) is None:
             return pc.scalar(True) if comparison.value is None else _UNKNOWN
         field, value = pc.field(*comparison.keys), typed_value(comparison, kind)
+        if types.is_floating(kind):
+            field = pc.if_else(pc.is_nan(field), pa.scalar(None, kind), field)
         if comparison.value is None:
             return field.is_null()
         return _UNKNOWN if value is None else comparison.compare(field, value)
@@ -89,8 +95,22 @@ def may_hold(
     return _evaluated(condition.fold(meaning), pa.table({"row": [0]}))[0].as_py() is not False
 
 
+def meeting(where: Condition | None, rows: Rows) -> Rows:
+    return (
+        kept_of(rows, holds_in_table(on_columns(where, rows.table.schema, {}), rows.table)) if where else rows
+    )
+
+
+def kept_of(rows: Rows, kept: NDArray[np.bool_]) -> Rows:
+    return rows if kept.all() else Rows(viewless(rows.table).filter(kept), rows.numbers[kept])
+
+
+def viewless(table: pa.Table) -> pa.Table:
+    return table.cast(pa.schema(without_views(pa.struct(table.schema))))
+
+
 def holds_in_table(expression: pc.Expression, table: pa.Table) -> NDArray[np.bool_]:
-    return _evaluated(expression, table).fill_null(False).to_numpy().copy()
+    return _evaluated(expression, viewless(table)).fill_null(False).to_numpy().copy()
 
 
 def holds_in_records(condition: Condition, records: Sequence[Any]) -> NDArray[np.bool_]:

@@ -1,25 +1,27 @@
 """From what the user names to sources."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterator
 from fnmatch import fnmatch
+from glob import has_magic
+from typing import Any
 
 from treepairs.errors import InputError, require_choice
 from treepairs.runtime import lakes
-from treepairs.runtime.storage import Place, Url
-from treepairs.sources import delta, iceberg
-from treepairs.sources.files import PARQUET, TEXT_FORMATS, open_files
+from treepairs.runtime.storage import Place
+from treepairs.sources import delta, files, iceberg, python_objects
 from treepairs.sources.records import ReadOptions
 from treepairs.sources.source import Source, SourceFile
 
-FORMATS = (*TEXT_FORMATS, PARQUET, "delta", "iceberg")
+FORMATS = (*files.FORMATS, files.PARQUET, files.TEXT, "delta", "iceberg")
 
 
 def check_reading(options: ReadOptions) -> None:
     if options.format:
         require_choice("format", options.format, FORMATS)
-    if options.records and options.format not in (None, "json"):
-        raise InputError("--records applies to --format json, which also reads one document a line.")
+    if options.records and options.format in ("jsonl", files.TEXT, "delta", "iceberg"):
+        advice = " Pass --format json, which also reads one document a line." * (options.format == "jsonl")
+        raise InputError(f"--records does not apply to --format {options.format}.{advice}")
     try:
         "".encode(options.encoding)
     except LookupError:
@@ -27,17 +29,34 @@ def check_reading(options: ReadOptions) -> None:
 
 
 def find_sources(
-    urls: Iterable[Url], options: ReadOptions, out: Place, seen: Collection[str] = ()
+    given: Any, options: ReadOptions, left_out: list[Place], seen: Collection[str] = ()
 ) -> list[Source]:
-    """A folder may be empty if files that it once had have been `seen`."""
-    sources = [_source(os.fspath(url), options, out) for url in urls]
+    """`given` is URLs, or the records themselves. A folder may be empty if its files have been `seen`."""
+    urls = (
+        [given]
+        if isinstance(given, str | os.PathLike)
+        else list(given)
+        if isinstance(given, Iterator)
+        else given
+    )
+    if not (isinstance(urls, list | tuple | set) and all(isinstance(url, str | os.PathLike) for url in urls)):
+        return [python_objects.source_of(urls, options)]
+    sources = [_source(os.fspath(url), options, left_out) for url in urls]
     if not sources:
         raise InputError("Give at least one source.")
     for source in sources:
-        was_filled = (source.holds(url) or fnmatch(url, source.name) for url in seen)
-        if not (source.files or source.snapshot or any(was_filled)):
-            raise InputError(f"No files at {Place(source.name)}.")
+        place, was_filled = (
+            Place(source.name),
+            (source.holds(url) or fnmatch(url, source.name) for url in seen),
+        )
+        if not (source.files or source.snapshot or (any(was_filled) and not _has_vanished(place))):
+            raise InputError(f"No files at {place}.")
     return sources
+
+
+def _has_vanished(place: Place) -> bool:
+    """As a disk that is not mounted. On an object store, an empty folder is none."""
+    return place.is_local and not has_magic(place.path) and not place.exists()
 
 
 def in_row_order(sources: list[Source]) -> list[SourceFile]:
@@ -50,7 +69,7 @@ def in_row_order(sources: list[Source]) -> list[SourceFile]:
     return [file for _, file in sorted(keyed.values(), key=lambda each: each[0])]
 
 
-def _source(url: str, options: ReadOptions, out: Place) -> Source:
+def _source(url: str, options: ReadOptions, left_out: list[Place]) -> Source:
     if url.startswith(lakes.ICEBERG):
         return iceberg.from_catalog(url, options.where)
     place = Place.at(url)
@@ -63,4 +82,4 @@ def _source(url: str, options: ReadOptions, out: Place) -> Source:
             f"{place} is no Iceberg table. Name its folder, a metadata file, or "
             f"{lakes.ICEBERG}CATALOG/NAMESPACE.TABLE."
         )
-    return open_files(place, options, out)
+    return files.open_files(place, options, left_out)

@@ -29,7 +29,8 @@ def metadata_at(place: Place) -> Place | None:
         return place
     if not (names := [name for name in names if name.endswith(_METADATA)]):
         return None
-    newest = max(names, key=lambda name: (len(name), name))
+    # Not by number alone, since a table that is dropped and made again leaves higher ones behind.
+    newest = max(names, key=lambda name: ((place / "metadata" / name).modified(), len(name), name))
     log.warning("Taking %s as current. Only its catalog knows for sure: name the table through that.", newest)
     return place / "metadata" / newest
 
@@ -57,7 +58,11 @@ def _planned(table: Any, name: str, where: Condition | None) -> Source:
         filters.require_columns(where, schema, name)
     pruning = where.fold(partial(_Bounds.of, schema)).possible if where else AlwaysTrue()
     current = table.current_snapshot()
-    snapshot = {"snapshot": current and current.snapshot_id, "schema": table.schema().schema_id}
+    snapshot = {
+        "snapshot": current and current.snapshot_id,
+        "schema": table.schema().schema_id,
+        "table": str(table.metadata.table_uuid),
+    }
     ages = {entry.data_file.file_path: entry.sequence_number or 0 for entry in _entries(table)}
     tasks = sorted(table.scan(pruning).plan_files(), key=lambda t: (ages[t.file.file_path], t.file.file_path))
     metadata = table.metadata.model_copy(update={"snapshots": [], "snapshot_log": [], "metadata_log": []})
@@ -149,7 +154,4 @@ class IcebergScan:
             )
         for table in map(pa.table, batches):
             numbers = np.arange(first, first := first + len(table))
-            if where:
-                kept = filters.holds_in_table(filters.on_columns(where, table.schema, {}), table)
-                table, numbers = table.filter(kept), numbers[kept]
-            yield Rows(table, numbers)
+            yield filters.meeting(where, Rows(table, numbers))

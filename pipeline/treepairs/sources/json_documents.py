@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any, TextIO
+from typing import TextIO
 
+from treepairs.columns.limits import MAX_RECORD
 from treepairs.columns.scalars import is_unicode
 from treepairs.errors import did_you_mean
-from treepairs.sources.json_lines import DECODER, NOT_TEXT, TOO_DEEP, TOO_LONG, not_json
-from treepairs.sources.records import MAX_RECORD, Format, Raw, ReadOptions, UnreadableError
+from treepairs.sources.json_lines import DECODER, TOO_DEEP, not_json
+from treepairs.sources.records import NOT_TEXT, TOO_LONG, Format, Raw, ReadOptions, UnreadableError
 
 _CHUNK = 2**20
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
@@ -69,8 +70,8 @@ class _Cursor:
                 ) from None
             if end > len(self.window) - 16 and self._extend():  # a number may go on
                 continue
-            raw = Raw(self.line, self.window[self.at : end], value)
-            if not is_unicode(raw.text):
+            raw = Raw(self.line, end - self.at, value, text := self.window[self.at : end])
+            if not is_unicode(text):
                 raise UnreadableError(self.line, NOT_TEXT)
             self._advance(end)
             return raw
@@ -114,8 +115,4 @@ def _records_under(cursor: _Cursor, keys: tuple[str, ...]) -> Iterator[Raw]:
         raise UnreadableError(line, f'there is no key "{keys[0]}" for --records', did_you_mean(keys[0], seen))
 
 
-def decode(record: Any) -> list[Any]:
-    return [record]
-
-
-FORMAT = Format((".json", ".geojson"), find, decode, splits_at_lines=False)
+FORMAT = Format((".json", ".geojson"), find, takes_records=True)

@@ -2,29 +2,29 @@
 
 import json
 from collections.abc import Iterator
-from functools import partial
 from typing import Any, TextIO
 
+import msgspec
+
 from treepairs.columns.scalars import is_unicode
-from treepairs.sources.records import MAX_RECORD, Format, Raw, ReadOptions, UnreadableError
+from treepairs.sources.records import NOT_TEXT, Format, Raw, ReadOptions, lines_of
 
-# The standard decoder is the one that keeps every integer and takes NaN.
-DECODER = json.JSONDecoder()
+# The standard decoder takes NaN, and says where a line is wrong. The other is over twice as fast.
+DECODER, _FAST = json.JSONDecoder(), msgspec.json.Decoder()
 
-TOO_LONG = f"the record is longer than {MAX_RECORD:,} characters"
-NOT_TEXT = "it is not text in the given encoding (UTF-8, unless --encoding names another)"
 TOO_DEEP = "it is nested too deeply"
 
 
 def find(text: TextIO, _: ReadOptions) -> Iterator[Raw]:
-    for number, line in enumerate(iter(partial(text.readline, MAX_RECORD + 1), ""), 1):
-        if len(line) > MAX_RECORD:
-            raise UnreadableError(number, TOO_LONG, "If the file is one JSON array, pass --format json.")
-        yield Raw(number, line, line)
+    for number, line in enumerate(lines_of(text, "If the file is one JSON array, pass --format json."), 1):
+        yield Raw(number, len(line), line, line)
 
 
 def decode(line: str) -> list[Any]:
-    line = line.lstrip("\ufeff").rstrip()
+    try:
+        return [_FAST.decode(line)]
+    except (ValueError, RecursionError):
+        line = line.lstrip("\ufeff").rstrip()
     if not is_unicode(line):
         raise ValueError(NOT_TEXT)
     try:

@@ -70,7 +70,7 @@ class ParquetScan:
                     kept[: len(gone)] &= ~gone
                 for name, value in constants.items():
                     table = table.append_column(name, pa.repeat(value, len(table)))
-                yield Rows(table if kept.all() else table.filter(kept), numbers[kept] + 1)
+                yield filters.kept_of(Rows(table, numbers + 1), kept)
 
     def _named(self, table: pa.Table) -> pa.Table:
         return self.renamed(table) if self.renamed else table
@@ -80,7 +80,7 @@ class ParquetScan:
     ) -> Iterator[tuple[int, int]]:
         """The row groups that start in the span and that statistics do not rule out, with first rows."""
         possible, first = set(range(file.num_row_groups)), 0
-        if holds is not None and not self.renamed:
+        if holds is not None and not self.renamed and "_view" not in str(file.schema_arrow.types):
             from pyarrow.dataset import ParquetFileFormat
 
             fragment = ParquetFileFormat(coerce_int96_timestamp_unit="us").make_fragment(data)

@@ -1,43 +1,77 @@
 """What readers hand on: records with their places, and what they could not read."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, Protocol, Self, TextIO
 
 import pyarrow as pa
 
 from treepairs.columns.column import Column, Index
+from treepairs.columns.limits import MAX_RECORD
 from treepairs.columns.paths import Path
 from treepairs.errors import InputError
 from treepairs.runtime.storage import Place
 from treepairs.sources.conditions import Condition
 
-MAX_RECORD = 32 * 2**20  # characters
+IN_MEMORY = "in-memory:"  # begins the name of a source that a program holds
+
+TOO_LONG = f"the record is longer than {MAX_RECORD:,} characters"
+NOT_TEXT = "it is not text in the given encoding (UTF-8, unless --encoding names another)"
+
+_WITHOUT_LINES = ".msgpack", ".mpk", ".msgpk", ".pb", ".binpb", ".protobuf"
 
 
 @dataclass(frozen=True)
 class ReadOptions:
     format: str | None = None
     encoding: str = "utf-8"
-    records: tuple[str, ...] = ()  # the keys under which a document keeps its records
+    records: tuple[str, ...] = ()  # the keys, the element, the message or the nodes that are the records
     where: Condition | None = None
+    roles: Mapping[str, Path] = field(default_factory=dict)
+    descriptors: bytes | None = None
+    depth: int | None = None
+    joins_edge_types: bool = False
 
 
 class Raw(NamedTuple):
     """A record that has been found, and perhaps not yet decoded."""
 
     line: int
-    text: str
+    size: int  # about, as JSON
     payload: Any
+    text: str | None = None  # to set aside, if the payload would not do
+
+
+class Remark(NamedTuple):
+    """A payload that is no record, but a warning about its line."""
+
+    text: str
+
+
+def _as_it_is(record: Any) -> list[Any]:
+    return [record]
 
 
 class Format(NamedTuple):
     """`find` may be run by several workers over one file; each then decodes only its share."""
 
     suffixes: tuple[str, ...]
-    find: Callable[[TextIO, ReadOptions], Iterator[Raw]]
-    decode: Callable[[Any], list[Any]]  # a payload's records; a ValueError says what is wrong with it
-    splits_at_lines: bool
+    find: Callable[[Any, ReadOptions], Iterator[Raw]]
+    decode: Callable[[Any], list[Any]] = (
+        _as_it_is  # a payload's records; a ValueError says what is wrong with it
+    )
+    is_binary: bool = False
+    is_untyped: bool = False
+    splits_at_lines: bool = False
+    takes_records: bool = False
+
+
+def lines_of(text: TextIO, advice: str = "") -> Iterator[str]:
+    for number, line in enumerate(iter(partial(text.readline, MAX_RECORD + 1), ""), 1):
+        if len(line) > MAX_RECORD:
+            raise UnreadableError(number, TOO_LONG, advice)
+        yield line
 
 
 class UnreadableError(Exception):
@@ -70,7 +104,9 @@ class BadRecordError(InputError):
 
 
 def place_name(source: str, line: int) -> str:
-    return f"{Place(source)} {'row' if source.endswith('.parquet') else 'line'} {line}"
+    has_no_lines = source.startswith(IN_MEMORY) or any(suffix in source[-14:] for suffix in _WITHOUT_LINES)
+    unit = "row" if source.endswith(".parquet") else "record" if has_no_lines else "line"
+    return f"{Place(source)} {unit} {line}"
 
 
 class Shredded(NamedTuple):

@@ -1,15 +1,17 @@
-"""What a user's source turns out to be: some files, and for those of a table, how to read each."""
+"""What a user's source turns out to be: some files, and how to read each."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 from fsspec.utils import infer_compression
 from msgspec import Struct
+from xxhash import xxh3_64_hexdigest
 
 from treepairs.columns.column import Index
 from treepairs.sources.conditions import Condition
+from treepairs.sources.records import Raw, ReadOptions
 
 Snapshot = dict[str, Any]
 
@@ -26,9 +28,20 @@ class SourceFile(Struct, frozen=True):
         return infer_compression(self.url)
 
     @property
+    def plain_url(self) -> str:
+        """Without the ending of its compression."""
+        return self.url.rpartition(".")[0] if self.compression else self.url
+
+    @property
     def text_bytes(self) -> int:
         is_packed = self.compression or self.url.endswith(".parquet")
         return self.size * (_COMPRESSION_RATIO if is_packed else 1)
+
+
+def joined(main: SourceFile, files: Iterable[SourceFile]) -> SourceFile:
+    """One that stands for several, which are read together."""
+    sizes, stamps = zip(*((file.size, file.stamp) for file in files), strict=True)
+    return SourceFile(main.url, sum(sizes), xxh3_64_hexdigest(repr((sizes, stamps)).encode()))
 
 
 class Rows(NamedTuple):
@@ -49,6 +62,21 @@ class Scan(Protocol):
         """Those that meet the condition and start in a span of bytes. `only` spares all other columns."""
 
 
+class Feed(Protocol):
+    """Reads one file as Python records, on a worker."""
+
+    @property
+    def is_untyped(self) -> bool: ...
+
+    @property
+    def keeps_all(self) -> bool:
+        """Whether it heeds --where by itself, by marking its records."""
+
+    def raws(self, options: ReadOptions) -> Iterator[Raw]: ...
+
+    def decode(self, payload: Any, /) -> list[Any]: ...
+
+
 @dataclass(frozen=True)
 class Source:
     name: str  # a table's begins the URL of each of its files
@@ -57,6 +85,9 @@ class Source:
     is_table: bool = False  # if so, rows leave it with their files
     snapshot: Snapshot | None = None
     only_moved_since: Callable[[Snapshot], bool] = lambda _: False  # its rows, by compaction
+    feeds: Mapping[str, Feed] = field(default_factory=dict)  # by URL, for the files that have no scan
+    implied: dict[str, dict[str, Any]] = field(default_factory=dict)  # fields that inference could not find
+    holds_nodes: bool = False  # of a graph, some of which are the records
 
     def holds(self, url: str) -> bool:
         return url.startswith(self.name + "/")

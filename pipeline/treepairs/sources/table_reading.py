@@ -86,6 +86,7 @@ class TableBatch:
 
 class TableReader:
     lines = 0  # rows know their numbers, wherever a piece begins
+    remarks = ()
 
     def __init__(self, piece: Piece, options: ReadOptions) -> None:
         self.piece, self.options = piece, options
@@ -116,6 +117,8 @@ def role_values(role: str, records: pa.StructArray, path: Path) -> pa.Array:
         if not pa.types.is_struct(values.type) or key not in values.type.names:
             return pa.nulls(len(records))
         values = values.flatten()[values.type.names.index(key)]
+    if pa.types.is_decimal(values.type):  # which floats could merge
+        return role_array(role, [value_at(each, ()) for each in values.to_pylist()])
     values = as_json_scalars(values)
     if values.type in (TEXT, pa.int64(), pa.bool_()):
         return values if values.null_count < len(values) else pa.nulls(len(values))

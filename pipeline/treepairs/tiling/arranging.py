@@ -36,7 +36,9 @@ def arranged(records: Records, numbers: Numbers, folder: Place, budget: Budget, 
     parts = []
     for is_copied, places in groupby(range(len(stretches)), copies.__contains__):
         if is_copied:
-            parts.append(Records(folder, tuple(copies[at] for at in places), records.roles))
+            parts.append(
+                Records(folder, tuple(copies[at] for at in places), records.roles, graph=records.graph)
+            )
         else:
             rows = np.concatenate([stretches[at] for at in places]).astype(np.int64)
             parts += map(records.only, np.split(rows, np.flatnonzero(np.diff(rows) < 0) + 1))

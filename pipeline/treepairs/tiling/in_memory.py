@@ -1,15 +1,17 @@
 """Distances between records that are already in memory."""
 
-from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from treepairs.columns import content
 from treepairs.columns.column import Column
 from treepairs.columns.roles import lift, role_paths
 from treepairs.columns.shredding import shred
 from treepairs.corpus.notes import absent_fields
 from treepairs.corpus.overrides import FieldsArgument, read_overrides
+from treepairs.corpus.records import of_graph
 from treepairs.errors import InputError
 from treepairs.kernels.interface import Matrix
 from treepairs.metric.distance import Block, Distance
@@ -18,41 +20,49 @@ from treepairs.model.store import Model
 from treepairs.model.suitability import require_a_field, warn_of_new_fields, with_unlearned_texts
 from treepairs.runtime.progress import log
 from treepairs.runtime.storage import Url
-from treepairs.schema.fields import Field, with_bag_distance
-from treepairs.schema.inference import Inferred, infer
+from treepairs.schema.fields import Field, with_bag_distance, with_node_tables
+from treepairs.schema.inference import Inferred, infer, refuse_ambiguous
+from treepairs.schema.presets import check_graph_options, require_no_graph_options
 from treepairs.schema.summarising import summarise
+from treepairs.sources import python_objects
+from treepairs.sources.records import ReadOptions
 
 _BLOCK = 2048
 
 
 def pairwise(
-    records: Iterable[Any],
-    others: Iterable[Any] | None = None,
+    records: Any,
+    others: Any = None,
     fields: FieldsArgument = None,
     bag: str | None = None,
     model: Url | None = None,
+    *,
+    depth: int | None = None,
+    preset: str | None = None,
 ) -> Matrix:
     """The float32 distances between all records, or from each to each of `others`. Starts no cluster.
 
+    Records are a list, a pandas, Arrow or Dask data frame, a list of NetworkX graphs, or one graph's nodes.
     `fields` is a fields file or its content, and `bag` replaces every bag's distance. Whatever they leave
     open is inferred, from `others` if given. Top-level id, label and split fields stay out of the distance.
-    A `model` from `learn` takes the place of `fields`.
+    A `model` from `learn` takes the place of `fields`. `depth` and `preset` are those of `ingest`.
 
     >>> pairwise([{"tags": ["a", "b"]}, {"tags": ["b", "a"]}, {"tags": ["a", "c"]}], bag="partial")
     array([[0., 0., 1.],
            [0., 0., 1.],
            [1., 1., 0.]], dtype=float32)
     """
-    rows = column_of(records, "records")
-    columns = rows if others is None else column_of(others, "others")
+    check_graph_options(depth, preset)
+    rows = Held.of(records, "records", depth, preset)
+    columns = rows if others is None else Held.of(others, "others", depth, preset)
     schema = schema_for(columns, fields, bag, model, None if others is None else rows)
     if model is not None:
-        require_a_field(schema, rows.keys(), model)
+        require_a_field(schema, rows.column.keys(), model)
     distance = Distance(schema)
-    row_blocks = _blocks(distance, rows, "records")
-    warn_of_empty(empty_in_column(rows, schema))
-    column_blocks = row_blocks if others is None else _blocks(distance, columns, "others")
-    matrix = np.empty((rows.size, columns.size), np.float32)
+    row_blocks = _blocks(distance, rows.column, "records")
+    warn_of_empty(empty_in_column(rows.column, schema))
+    column_blocks = row_blocks if others is None else _blocks(distance, columns.column, "others")
+    matrix = np.empty((rows.column.size, columns.column.size), np.float32)
     for top, row_block in row_blocks:
         for left, column_block in column_blocks:
             if others is not None or left.start >= top.start:
@@ -62,19 +72,50 @@ def pairwise(
     return matrix
 
 
+@dataclass(frozen=True)
+class Held:
+    """A program's records, and the fields that they imply. If they are nodes, they are their own table."""
+
+    column: Column
+    implied: dict[str, dict[str, Any]]
+    preset: str | None
+    graph: str | None
+
+    @classmethod
+    def of(cls, data: Any, name: str, depth: int | None = None, preset: str | None = None) -> "Held":
+        options = ReadOptions(roles=role_paths({}), depth=depth, joins_edge_types=preset == "tmd")
+        records, implied = python_objects.listed(data, name, options)
+        if not implied:
+            require_no_graph_options(depth, preset)
+        column, faults = shred(lift(records, options.roles)[0])
+        if faults:
+            raise InputError(f"{name}[{min(faults)}]: {faults[min(faults)]}.")
+        if not column.size:
+            raise InputError(f"{name} is empty: there is nothing to compare.")
+        if "$" not in implied:
+            return cls(column, implied, preset, None)
+        graph = content.of_whole(column)
+        return cls(of_graph(column, graph), implied, preset, graph)
+
+    def opened(self) -> Column:
+        return self.column
+
+
 def schema_for(
-    column: Column, fields: FieldsArgument, bag: str | None, model: Url | None, queries: Column | None = None
+    held: Held, fields: FieldsArgument, bag: str | None, model: Url | None, queries: Held | None = None
 ) -> Field:
-    if model is not None and fields is not None:
+    if model is not None and (fields is not None or held.preset):
         raise InputError("Give fields or a model, not both. To change a model, edit its fields.yaml.")
-    inferred = infer(
-        lambda as_dicts: summarise(column, None, as_dicts), read_overrides(fields), role_paths({})
-    )
+    column, overrides = held.column, read_overrides(fields).over(held.implied, held.preset)
+    inferred = infer(lambda as_dicts: summarise(column, None, as_dicts), overrides, role_paths({}))
     for warning in absent_fields(inferred):
         log.warning("%s", warning)
+    if model is None:
+        refuse_ambiguous(inferred)
     schema = inferred.schema if model is None else _schema_of(Model.open(model), inferred, column)
+    schema = with_node_tables(schema, {each.graph: each for each in (held, queries) if each and each.graph})
     schema = with_unlearned_texts(schema, model is not None)
-    return for_column(with_bag_distance(schema, bag), column, queries)
+    return for_column(with_bag_distance(schema, bag), column, queries.column if queries else None)
 
 
 def _schema_of(learned: Model, inferred: Inferred, column: Column) -> Field:
@@ -84,21 +125,6 @@ def _schema_of(learned: Model, inferred: Inferred, column: Column) -> Field:
         if field.path in role_paths({}).values() and field.kind != "ignore":
             log.warning('The model compares "%s", which stays out of the distance here.', field.path[0])
     return learned.schema
-
-
-def column_of(records: Iterable[Any], name: str) -> Column:
-    if (
-        isinstance(records, str | bytes | Mapping)
-        or hasattr(records, "columns")
-        or not isinstance(records, Iterable)
-    ):
-        raise InputError(f"{name} must be a list of records, not a {type(records).__name__}.")
-    column, faults = shred(lift(list(records), role_paths({}))[0])
-    if faults:
-        raise InputError(f"{name}[{min(faults)}]: {faults[min(faults)]}.")
-    if not column.size:
-        raise InputError(f"{name} is empty: there is nothing to compare.")
-    return column
 
 
 def _blocks(distance: Distance, column: Column, name: str) -> list[tuple[slice, Block]]:

@@ -14,6 +14,7 @@ from treepairs.runtime.progress import log
 from treepairs.runtime.storage import Place
 
 MARK = "treepairs.result"
+_BEGUN = "_treepairs_begun"  # so that the files of a first commit that was stopped are known for our own
 
 
 def replace_delta(url: str, tables: Iterator[pa.Table], mark: str) -> dict[str, Any]:
@@ -27,10 +28,10 @@ def replace_delta(url: str, tables: Iterator[pa.Table], mark: str) -> dict[str, 
             _require_own(pa.schema(table.schema().to_arrow()), rows.schema, place)
             if next(iter(table.history(1))).get(MARK) == mark:
                 return _unchanged(place, version=table.version())
-        elif place.is_file() or any(
-            not name.startswith("part-") for name in place.names()
-        ):  # of a stopped run
+        elif place.is_file() or (place.names() and not (place / _BEGUN).exists()):
             raise InputError(f"{place} holds other files, and no Delta table. Name a new or empty folder.")
+        else:
+            (place / _BEGUN).write(b"")
         marked = CommitProperties(custom_metadata={MARK: mark})
         write_deltalake(
             place.url,
@@ -40,6 +41,7 @@ def replace_delta(url: str, tables: Iterator[pa.Table], mark: str) -> dict[str, 
             storage_options=options,
             commit_properties=marked,
         )
+    (place / _BEGUN).remove()
     return {"committed": True, "version": lakes.open_delta(place).version()}
 
 

@@ -17,7 +17,14 @@ from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log
 from treepairs.runtime.runs import Run, Summary
 from treepairs.runtime.storage import Place, Url
-from treepairs.schema.fields import BAG_DISTANCES, Field, flatten, ignoring, with_bag_distance
+from treepairs.schema.fields import (
+    BAG_DISTANCES,
+    Field,
+    flatten,
+    ignoring,
+    with_bag_distance,
+    with_node_tables,
+)
 from treepairs.tiling.generations import GENERATIONS, Request, ResultManifest
 from treepairs.tiling.grouping import line_up, within_path
 from treepairs.tiling.planning import Side, plan_work
@@ -122,7 +129,7 @@ def _schema(sides: list[Side], model: Model | None) -> Field:
         warn_of_new_fields(side.inferred, schema, "model" if model else "reference")
         if model and not side.corpus.summary.values:
             require_a_field(schema, side.corpus.summary.fields, model.root)
-        schema = ignoring(schema, side.corpus.role_paths.values())
+        schema = with_node_tables(ignoring(schema, side.corpus.role_paths.values()), side.corpus.node_tables)
     return with_unlearned_texts(schema, model is not None)
 
 

@@ -9,7 +9,7 @@ from treepairs.errors import InputError
 from treepairs.metric.distance import Distance
 from treepairs.runtime import units
 from treepairs.runtime.pool import Pool
-from treepairs.schema.fields import Bag, Field
+from treepairs.schema.fields import Bag, Field, Node
 from treepairs.schema.inference import Inferred
 from treepairs.tiling import sizing
 from treepairs.tiling.generations import Plan
@@ -42,8 +42,11 @@ def plan_work(
     pairs = {path: (a, b if rows is columns else own.get(path, (1,))[0]) for path, (a, b) in others.items()}
     products = {path: a * b for path, (a, b) in pairs.items()}
 
+    nodes = len(rows.corpus.summarised) * len(columns.corpus.summarised)
+    reach = {schema.path: nodes} if isinstance(schema, Node) else {}
+
     def table_bytes(side: int, with_largest: bool) -> int:
-        return Distance(schema, device, side).peak_bytes(products if with_largest else {})
+        return Distance(schema, device, side).peak_bytes(products | reach if with_largest else {})
 
     sides = rows.corpus.records, columns.corpus.records
     heavy = max(sides, key=lambda records: records.heaviest())
@@ -55,6 +58,11 @@ def plan_work(
         ("A worker", budget.peak_bytes, memory, "Give a higher --memory-limit or fewer --workers"),
         ("A GPU", budget.gpu_peak_bytes, gpu_memory or 0, "Pass --device cpu"),
     ):
+        if needs > has and reach:
+            raise InputError(
+                f"{what} would need {units.size(needs)} for this graph, and has {units.size(has)}.\n"
+                f"{advice}, or set a lower depth."
+            )
         if needs > has:
             widest = sorted(products, key=products.__getitem__)[-1:]
             bags = [' "{}" has bags of {:,} and {:,} items.'.format(spell(p), *pairs[p]) for p in widest]

@@ -17,13 +17,14 @@ from treepairs.runtime import units
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log, progress
 from treepairs.runtime.runs import Run, Summary
+from treepairs.schema.fields import Node
 from treepairs.tiling import sizing
 from treepairs.tiling.arranging import arranged
 from treepairs.tiling.blocks import forget_blocks
 from treepairs.tiling.checkpoints import Checkpoints
 from treepairs.tiling.edges import Selection
 from treepairs.tiling.generations import SCRATCH, Plan
-from treepairs.tiling.grid import Done, Grid
+from treepairs.tiling.grid import Done, Grid, floor_power_of_two
 from treepairs.tiling.grouping import Lineup, pairs_within
 from treepairs.tiling.increments import Increment
 from treepairs.tiling.layout import Layout, Marks
@@ -152,6 +153,8 @@ class Computation:
             self.plan.request.knn,
             1 - self.done.mean(),
         )
+        if isinstance(self.work.schema, Node):  # even a small tile may reach most of the graph
+            side = max(side, floor_power_of_two(self.work.budget.block_rows))
         began = time.monotonic()
         work = replace(
             self._arranged(), budget=sizing.fitted_to_tasks(self.work.budget, side, grid.cell, rate)

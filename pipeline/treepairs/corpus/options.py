@@ -1,0 +1,96 @@
+"""The options of `ingest`: checked, as a manifest records them, and as readers take them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from treepairs.columns.paths import parse
+from treepairs.columns.roles import ROLES, role_paths
+from treepairs.corpus.ids import ON_DUPLICATE
+from treepairs.corpus.overrides import FieldsArgument, read_overrides
+from treepairs.corpus.store import Corpus
+from treepairs.errors import InputError, require_choice
+from treepairs.runtime.storage import Place
+from treepairs.schema.presets import check_graph_options, require_no_graph_options
+from treepairs.sources.conditions import Condition
+from treepairs.sources.finding import check_reading
+from treepairs.sources.records import ReadOptions
+from treepairs.sources.source import Source
+
+Options = dict[str, Any]
+
+_LASTING = *ROLES, "where", "depth", "preset"
+
+
+def check_options(
+    fields: FieldsArgument = None,
+    where: str | None = None,
+    format: str | None = None,
+    records: str | None = None,
+    depth: int | None = None,
+    preset: str | None = None,
+    encoding: str = "utf-8",
+    on_error: str = "fail",
+    on_duplicate: str = "fail",
+) -> None:
+    require_choice("--on-error choice", on_error, ("fail", "quarantine"))
+    require_choice("--on-duplicate choice", on_duplicate, ON_DUPLICATE)
+    check_graph_options(depth, preset)
+    check_reading(reading_of({"where": where, "format": format, "records": records, "encoding": encoding}))
+    if isinstance(fields, Mapping):  # a file may be one that an earlier step of a job writes
+        read_overrides(fields)
+
+
+def inherited(given: Options, base: Corpus) -> Options:
+    """The options that hold for a whole corpus need not be repeated, and cannot change."""
+    before = {name: value for name, value in base.manifest.batches[-1].options.items() if name in _LASTING}
+    for name, value in given.items():
+        if value is not None and value != (was := before.get(name)) and not (was is None and value == name):
+            made = f"without --{name}" if was is None else f"with --{name} {was!r}"
+            raise InputError(
+                f"{base.root} was made {made}, and --append cannot change that.\n"
+                "Leave the option out, or pass --rebuild."
+            )
+    return before
+
+
+def reading_of(options: Options, descriptors: Place | None = None) -> ReadOptions:
+    if descriptors and not descriptors.is_file():
+        raise InputError(f"There is no descriptor set at {descriptors}.")
+    return ReadOptions(
+        options["format"],
+        options["encoding"],
+        _keys(options["records"]),
+        Condition.parse(where) if (where := options.get("where")) else None,
+        role_paths(options),
+        descriptors.read() if descriptors else None,
+        options.get("depth"),
+        joins_edge_types=options.get("preset") == "tmd",
+    )
+
+
+def refuse_misplaced(options: Options, sources: list[Source], append: bool) -> None:
+    """Options that these sources cannot go with."""
+    has_graphs = any(each["kind"] == "node" for source in sources for each in source.implied.values())
+    if not has_graphs and any(source.files for source in sources):
+        require_no_graph_options(options.get("depth"), options.get("preset"))
+    if any(source.holds_nodes for source in sources):
+        # Nodes name their neighbours by place, and a change to one reaches all that are near it.
+        given = {
+            "--append": append,
+            "quarantine": options["on_error"] != "fail",
+            "other sources": sources[1:],
+        }
+        for what in filter(given.get, given):
+            raise InputError(f"Records that are nodes of a graph cannot go with {what}.")
+    if append and "on_duplicate" in options and any(source.snapshot for source in sources):
+        raise InputError(
+            "A Delta or Iceberg table's rows change their order when files are rewritten, so --append cannot "
+            "follow --on-duplicate there.\nKeep one row for each id in the table, or pick them with --where."
+        )
+
+
+def _keys(records: str | None) -> tuple[str, ...]:
+    path = parse(records.removesuffix("[]")) if records else ()
+    if not all(isinstance(step, str) for step in path):
+        raise InputError(f'--records takes a key, or keys joined by dots; "{records}" is neither.')
+    return tuple(map(str, path))

@@ -1,0 +1,105 @@
+"""The distinct nodes at one depth of unrolling. Their bags of neighbours share the nodes one level down."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from treepairs.columns.column import NO_SLOTS, Column, Index, concatenate, offsets_of, spans
+from treepairs.columns.digests import Digests
+from treepairs.metric.bag_values import BagValues
+from treepairs.metric.dicts import Child, Dicts
+from treepairs.metric.measure import MisfitError
+from treepairs.schema.fields import SELF, Neighbours
+
+
+class Adjacency(NamedTuple):
+    """Node n has the neighbours targets[offsets[n]:offsets[n + 1]]."""
+
+    offsets: Index
+    targets: Index
+
+    def of(self, nodes: Index) -> tuple[Index, Index]:
+        """How many neighbours each has, and all of those."""
+        sizes = np.diff(self.offsets)[nodes]
+        return sizes, self.targets[spans(self.offsets[nodes], sizes)]
+
+
+class Network(NamedTuple):
+    """Some graphs side by side. A last node, with no features and no neighbours, is the missing one."""
+
+    features: Column
+    links: list[Adjacency]
+
+    @classmethod
+    def of(cls, nodes: Column, fields: list[Neighbours], firsts: Index, sizes: Index) -> "Network":
+        """A node names its neighbours by their places in its graph, which has that first node and size."""
+        links = [_adjacency(nodes.child(field.path[-1]), field, firsts, sizes) for field in fields]
+        return cls(concatenate([nodes.child(SELF), Column(1)]), links)
+
+    @property
+    def null(self) -> int:
+        return self.features.size - 1
+
+
+def _adjacency(column: Column, field: Neighbours, firsts: Index, sizes: Index) -> Adjacency:
+    lists = column.as_arrays()
+    owners, places = lists.owners(), np.full(lists.items.size, -1)
+    slots, values = lists.items.scalars.get("integer", (NO_SLOTS, pa.array([], pa.int64())))
+    places[slots] = values.to_numpy()
+    for owner in owners[(places < 0) | (places >= sizes[owners])]:
+        cause = f"holds something other than the places of nodes, from 0 to {sizes[owner] - 1}"
+        raise MisfitError(int(owner), field.path, cause)
+    offsets = offsets_of(np.bincount(owners, minlength=column.size + 1))
+    return Adjacency(offsets, (places + firsts[owners])[np.argsort(owners, kind="stable")])
+
+
+@dataclass(frozen=True, eq=False)
+class Among:
+    """The items of bags of neighbours: some of the nodes one level down."""
+
+    places: Index
+    digests: Digests
+
+    @classmethod
+    def all_of(cls, nodes: "Nodes") -> "Among":
+        return cls(np.arange(len(nodes)), nodes.digests)
+
+    def take(self, chosen: Index) -> "Among":
+        return Among(self.places[chosen], self.digests[chosen])
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    dicts: Dicts
+    below: "Nodes | None"  # its places are the items of every bag of neighbours
+
+    def __len__(self) -> int:
+        return len(self.digests)
+
+    @property
+    def digests(self) -> Digests:
+        return self.dicts.digests
+
+    def take(self, chosen: Index) -> "Nodes":
+        dicts = self.dicts.take(chosen)
+        if self.below is None:
+            return Nodes(dicts, None)
+        links: list[Any] = [child.values for child in dicts.children if _links(child)]
+        used = np.unique(np.concatenate([values.items.places for values in links]))
+        below = self.below if len(used) == len(self.below) else self.below.take(used)
+        children = (_over(child, used, below) if _links(child) else child for child in dicts.children)
+        return Nodes(replace(dicts, children=tuple(children)), below)
+
+
+def _links(child: Child) -> bool:
+    return isinstance(child.values, BagValues) and isinstance(child.values.items, Among)
+
+
+def _over(child: Child, used: Index, below: Nodes) -> Child:
+    values = child.values
+    assert isinstance(values, BagValues)
+    places = np.searchsorted(used, values.items.places).astype(np.int32)
+    bags = replace(values.bags, items=places[values.bags.items], null=int(places[values.bags.null]))
+    return Child(BagValues(bags, values.sizes, Among.all_of(below)), child.picks)

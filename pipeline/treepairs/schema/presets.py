@@ -1,0 +1,66 @@
+"""Published distances, as other defaults for the kinds and their settings."""
+
+import math
+from typing import Any, NamedTuple
+
+from treepairs.columns.paths import Mark
+from treepairs.errors import InputError, require_choice
+from treepairs.schema import rules
+from treepairs.schema.fieldsfile import MOST_LEVELS
+from treepairs.schema.summary import Summary
+
+_MATCHED = {"distance": "partial"}
+_SUMMED = {"norm": 1}
+_AS_GIVEN = {"center": 0.0, "scale": 1.0, "missing": 0.0}
+
+
+class Preset(NamedTuple):
+    kinds: dict[str, str]  # in place of those that are inferred
+    settings: dict[str, dict[str, Any]]  # by kind
+
+    def kind_for(self, inferred: str, summary: Summary) -> str:
+        if inferred == "mixed" and Mark.OBJECT not in rules.branches(summary):
+            return self.kinds.get("mixed scalars", inferred)
+        if inferred == "category" and rules.are_numbers(summary):
+            return self.kinds.get("number", "number") if self.kinds else inferred
+        return self.kinds.get(inferred, inferred)
+
+
+NO_PRESET = Preset({}, {})
+
+PRESETS = {
+    # Two one-hot vectors are the root of 2 apart, and each is 1 from the origin.
+    "tmd": Preset(
+        {"string": "category"},
+        {
+            "graph": _MATCHED,
+            "bag": _MATCHED,
+            "node": _SUMMED,
+            "neighbours": _MATCHED | {"weight": 0.5},
+            "category": {"weight": 2.0, "missing": math.sqrt(0.5)},
+            "number": _AS_GIVEN,
+            "vector": _AS_GIVEN,
+        },
+    ),
+    "edit": Preset(
+        dict.fromkeys(("number", "time", "string", "text", "mixed scalars"), "category") | {"vector": "bag"},
+        {
+            **dict.fromkeys(("dict", "mixed", "node"), _SUMMED),
+            **dict.fromkeys(("graph", "neighbours"), _MATCHED),
+            **dict.fromkeys(("bag", "map"), _MATCHED | _SUMMED),
+        },
+    ),
+}
+
+
+def check_graph_options(depth: int | None, preset: str | None) -> None:
+    if preset is not None:
+        require_choice("preset", preset, PRESETS)
+    if depth is not None and not (isinstance(depth, int) and 1 <= depth <= MOST_LEVELS):
+        raise InputError(f"--depth must be a whole number from 1 to {MOST_LEVELS}, not {depth}.")
+
+
+def require_no_graph_options(depth: int | None, preset: str | None) -> None:
+    if depth is not None or preset == "tmd":
+        option = "--preset tmd" if preset == "tmd" else "--depth"
+        raise InputError(f"{option} is for graphs: a TUDataset, a folder of nodes and edges, or NetworkX's.")

@@ -1,0 +1,111 @@
+"""A folder with a table of `nodes`, one of `edges`, and perhaps one of `graphs`, each in any format."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from treepairs.columns.roles import value_at
+from treepairs.columns.scalars import token
+from treepairs.runtime.progress import log
+from treepairs.sources import graphs
+from treepairs.sources.graphs import GRAPHS, NEIGHBOURS, NODES, GraphFeed, Graphs
+from treepairs.sources.parquet_files import ParquetScan
+from treepairs.sources.records import BadRecordError, ReadOptions
+from treepairs.sources.source import Source, SourceFile, joined
+from treepairs.sources.streams import FileFeed
+from treepairs.sources.text_reading import each_record
+
+Reader = FileFeed | ParquetScan
+
+_EDGES, _GRAPH, _TYPE = "edges", "graph", "type"
+_ENDS = ("source", "target"), ("src", "dst"), ("from", "to")
+
+
+def source_of(name: str, readers: dict[SourceFile, Reader], options: ReadOptions) -> Source | None:
+    files = {posixpath.splitext(file.plain_url)[0].removeprefix(name + "/"): file for file in readers}
+    if not {NODES, _EDGES} <= files.keys():
+        return None
+    files = {table: files[table] for table in (NODES, _EDGES, GRAPHS) if table in files}
+    if len(files) < len(readers):
+        log.warning("Skipped %d beside the tables of a graph.", len(readers) - len(files))
+    tables = {table: (file.url, readers[file]) for table, file in files.items()}
+    of_nodes = graphs.are_nodes(options, _GRAPH in next(_rows(*tables[NODES], options), (0, {}))[1])
+    feed = GraphFeed(
+        partial(_load, tables, of_nodes), of_nodes, getattr(tables[NODES][1], "is_untyped", False)
+    )
+    return graphs.source_of(name, joined(files[NODES], files.values()), feed, options)
+
+
+def _rows(url: str, reader: Reader, options: ReadOptions) -> Iterator[tuple[int, dict[str, Any]]]:
+    if isinstance(reader, ParquetScan):
+        for table, numbers in reader.rows(None):
+            yield from zip(numbers.tolist(), table.to_pylist(maps_as_pydicts="lossy"), strict=True)
+        return
+    for line, record in each_record(reader, replace(options, records=(), where=None)):
+        if not isinstance(record, dict):
+            raise BadRecordError(url, line, "it is not an object", "")
+        yield line, record
+
+
+def _load(tables: dict[str, tuple[str, Reader]], of_nodes: bool, options: ReadOptions) -> Graphs:
+    key = options.roles.get("id", ("id",)) if of_nodes else ("id",)
+    about = (
+        {_text(row, ("id",)): row for _, row in _rows(*tables[GRAPHS], options)} if GRAPHS in tables else {}
+    )
+    nodes, lines, members, places = list[dict[str, Any]](), [], [], dict[tuple[str | None, str | None], int]()
+    for line, node in _rows(*tables[NODES], options):
+        graph, name = _text(node, (_GRAPH,)), _text(node, key)
+        if name is None or places.setdefault((graph, name), len(nodes)) != len(nodes):
+            cause = "the node has no id" if name is None else f"another node has the id {name!r:.60}"
+            raise BadRecordError(tables[NODES][0], line, cause, "Edges name their nodes by id.")
+        about.setdefault(graph, {"id": node.get(_GRAPH)})
+        nodes.append(
+            {k: v for k, v in node.items() if k != _GRAPH and (of_nodes or k != "id") and v is not None}
+        )
+        lines.append(line)
+        members.append(graph)
+    if len({name for _, name in places}) == len(places):  # then an edge need not say which graph it is of
+        places |= {(None, name): place for (_, name), place in places.items()}
+    types: dict[str, int] = {}
+    found: Any = np.fromiter(_edges(*tables[_EDGES], places, types, options), np.dtype((np.int64, 3)))
+    edges = np.unique(np.concatenate([found, found[:, [1, 0, 2]]]), axis=0)
+    numbers = {graph: number for number, graph in enumerate(about)}
+    graph_of = np.array([numbers[graph] for graph in members], np.int64)
+    return Graphs(
+        nodes.__getitem__, lines, graph_of, list(about.values()), edges[:, :2], list(types), edges[:, 2]
+    )
+
+
+def _edges(
+    url: str, reader: Reader, places: dict[Any, int], types: dict[str, int], options: ReadOptions
+) -> Iterator[tuple[int, int, int]]:
+    ends = None
+    for line, edge in _rows(url, reader, options):
+        others = tuple(key for key in edge if key not in (_GRAPH, _TYPE, "id"))
+        ends = ends or next((pair for pair in _ENDS if set(pair) <= edge.keys()), others[:2])
+        names = [(_text(edge, (_GRAPH,)), _text(edge, (end,))) for end in ends]
+        if len(names) < 2 or not all(name in places for name in names):
+            unknown = next(
+                (
+                    f"{end} {name[1]!r:.60} is no node's id"
+                    for end, name in zip(ends, names, strict=True)
+                    if name not in places
+                ),
+                "it has one end",
+            )
+            raise BadRecordError(
+                url, line, unknown, "An edge has a source and a target, or else two first columns."
+            )
+        yield (
+            places[names[0]],
+            places[names[1]],
+            types.setdefault(_text(edge, (_TYPE,)) or NEIGHBOURS, len(types)),
+        )
+
+
+def _text(row: dict[str, Any], path: Any) -> str | None:
+    return None if (value := value_at(row, path)) is None else token(value)

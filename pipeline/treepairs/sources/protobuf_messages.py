@@ -1,0 +1,126 @@
+"""Protocol Buffers: messages of one type, each after its length, as `writeDelimitedTo` writes them."""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import IO, Any
+
+from treepairs.columns.limits import MAX_RECORD
+from treepairs.errors import InputError, did_you_mean, needing
+from treepairs.sources.records import TOO_LONG, Format, Raw, ReadOptions, UnreadableError
+
+_HOW = "protoc --include_imports --descriptor_set_out=FILE your.proto"
+_DELIMITED = "Each message must follow its length."
+
+
+def message_type(options: ReadOptions) -> Any:
+    """The one that --records names, or else the only one of the last file that no other message holds."""
+    with needing("protobuf", "Protobuf"):
+        from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
+    if options.descriptors is None:
+        raise InputError(f"Protobuf needs --descriptors FILE. Make it with: {_HOW}")
+    pool = descriptor_pool.DescriptorPool()
+    try:
+        files = [
+            pool.AddSerializedFile(each.SerializeToString())
+            for each in descriptor_pb2.FileDescriptorSet.FromString(options.descriptors).file
+        ]
+        own = list(files[-1].message_types_by_name.values())
+    except (message.DecodeError, TypeError, IndexError) as error:
+        raise InputError(
+            f"--descriptors is no complete descriptor set ({error}). Make it with: {_HOW}"
+        ) from None
+    every = {
+        each.full_name: each for file in files for each in _with_nested(file.message_types_by_name.values())
+    }
+    if name := ".".join(options.records):
+        found = [each for full, each in every.items() if f".{full}".endswith(f".{name}")]
+    else:
+        held = {
+            field.message_type
+            for each in every.values()
+            for field in each.fields
+            if field.message_type != each
+        }
+        found = [each for each in own if each not in held]
+    if len(found) != 1:
+        raise InputError(f"Name the records' message with --records. {did_you_mean(name, every)}")
+    return message_factory.GetMessageClass(found[0])
+
+
+def _with_nested(types: Any) -> Iterator[Any]:
+    for each in types:
+        yield each
+        yield from _with_nested(each.nested_types)
+
+
+def find(data: IO[bytes], options: ReadOptions) -> Iterator[Raw]:
+    kind = message_type(options)
+    for number in count(1):
+        if (size := _length(data, number)) is None:
+            return
+        if size > MAX_RECORD:
+            raise UnreadableError(number, TOO_LONG, _DELIMITED)
+        if len(encoded := data.read(size)) < size:
+            raise UnreadableError(number, "the file ends in the middle of it", _DELIMITED)
+        yield Raw(number, 4 * size, (kind, encoded), encoded.hex())
+
+
+def _length(data: IO[bytes], number: int) -> int | None:
+    size = 0
+    for shift in range(0, 35, 7):
+        if not (byte := data.read(1)):
+            if shift:
+                raise UnreadableError(number, "the file ends in the middle of its length")
+            return None
+        size |= (byte[0] & 0x7F) << shift
+        if byte[0] < 0x80:
+            return size
+    return MAX_RECORD + 1
+
+
+def decode(payload: tuple[Any, bytes]) -> list[Any]:
+    from google.protobuf import json_format, message, unknown_fields
+
+    kind, encoded = payload
+    try:
+        found = kind.FromString(encoded)
+        if len(unknown_fields.UnknownFieldSet(found)):
+            raise ValueError(f"it has fields that {kind.DESCRIPTOR.full_name} lacks in --descriptors")
+        return [_plain(found)]
+    except (message.DecodeError, json_format.Error, TypeError) as error:
+        raise ValueError(f"it is no valid {kind.DESCRIPTOR.full_name}: {error}") from None
+
+
+def _plain(message: Any) -> Any:
+    """Unlike Protobuf's own JSON, it keeps 64-bit integers and NaN as numbers, and has the unsent zeros."""
+    from google.protobuf.json_format import MessageToDict
+
+    name = message.DESCRIPTOR.full_name
+    if name == "google.protobuf.Duration":
+        return message.seconds + message.nanos / 1e9
+    if name.startswith("google.protobuf."):
+        is_wrapper = message.DESCRIPTOR.file.name.endswith("wrappers.proto")
+        return (
+            message.value
+            if is_wrapper
+            else MessageToDict(message, descriptor_pool=message.DESCRIPTOR.file.pool)
+        )
+    fields = (
+        each for each in message.DESCRIPTOR.fields if not each.has_presence or message.HasField(each.name)
+    )
+    return {field.name: _values(field, getattr(message, field.name)) for field in fields}
+
+
+def _values(field: Any, value: Any) -> Any:
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        return {key: _value(field.message_type.fields_by_name["value"], value[key]) for key in value}
+    return [_value(field, item) for item in value] if field.is_repeated else _value(field, value)
+
+
+def _value(field: Any, value: Any) -> Any:
+    if field.enum_type:
+        return named.name if (named := field.enum_type.values_by_number.get(value)) else str(value)
+    return _plain(value) if field.message_type else value
+
+
+FORMAT = Format((".pb", ".binpb", ".protobuf"), find, decode, is_binary=True, takes_records=True)

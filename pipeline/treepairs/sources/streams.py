@@ -1,0 +1,71 @@
+"""A file as bytes or as text, decompressed; and as the records of its format."""
+
+import io
+import lzma
+import sys
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, Any
+
+from fsspec.compression import compr
+
+from treepairs.columns.limits import MAX_RECORD
+from treepairs.runtime.storage import Place
+from treepairs.sources.records import Format, Raw, ReadOptions
+from treepairs.sources.source import SourceFile
+
+if sys.version_info >= (3, 14):
+    from compression.zstd import ZstdError
+else:
+    from backports.zstd import ZstdError
+
+DAMAGE = OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, ZstdError, zipfile.BadZipFile
+
+
+@contextmanager
+def opened(file: SourceFile, encoding: str | None, span: tuple[int, int] | None = None) -> Iterator[IO[Any]]:
+    """As bytes if there is no encoding."""
+    with Place(file.url).reader() as stored:
+        data: Any = compr[file.compression](stored, mode="r")
+        data = _whole_lines(data, *span) if span else data
+        # Bytes that do not decode are kept as marks, so that the line that holds them can be named.
+        yield (
+            io.TextIOWrapper(data, encoding, errors="surrogateescape")
+            if encoding
+            else io.BufferedReader(data)
+        )
+
+
+@dataclass(frozen=True)
+class FileFeed:
+    file: SourceFile
+    format: Format
+    span: tuple[int, int] | None = None
+
+    keeps_all = False
+
+    @property
+    def is_untyped(self) -> bool:
+        return self.format.is_untyped
+
+    def raws(self, options: ReadOptions) -> Iterator[Raw]:
+        with opened(self.file, None if self.format.is_binary else options.encoding, self.span) as stream:
+            yield from self.format.find(stream, options)
+
+    def decode(self, payload: Any) -> list[Any]:
+        return self.format.decode(payload)
+
+
+def _whole_lines(data: IO[bytes], start: int, stop: int) -> IO[bytes]:
+    """The lines that start within a span."""
+
+    def next_line_from(offset: int) -> int:
+        data.seek(max(offset - 1, 0))
+        return offset - 1 + len(data.readline(4 * MAX_RECORD + 4)) if offset else 0
+
+    start, stop = next_line_from(start), next_line_from(stop)
+    data.seek(start)
+    return io.BytesIO(data.read(stop - start))
