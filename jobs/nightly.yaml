@@ -1,5 +1,6 @@
 # Keeps each order's ten nearest orders in a Delta table, computing only what the day's changes call for.
 # "v1" pins the fields and the model, which retraining.yaml has made.
+summaries: s3://lake/treepairs/summaries/nightly
 steps:
   - ingest:
       sources: s3://lake/orders

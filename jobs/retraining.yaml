@@ -2,6 +2,7 @@
 # It publishes nothing. If it is stopped, the next run goes on, and then takes in what has come since.
 #
 # To retrain, raise "v1" here. Once that has finished, raise it in nightly.yaml too.
+summaries: s3://lake/treepairs/summaries/retraining
 steps:
   - ingest:
       sources: s3://lake/orders

@@ -7,9 +7,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
-from treepairs import load, pairs
+from treepairs import ingest, load, pairs
 from treepairs.columns.shredding import shred
 from treepairs.model.lexicons import for_column
 from treepairs.schema.fieldsfile import Overrides
@@ -196,3 +197,17 @@ def assert_same_result(found, expected):
         np.testing.assert_array_equal(found.to_numpy(), expected.to_numpy())
     else:
         assert found.to_table().equals(expected.to_table())
+
+
+def matrix_of(source, folder, **options):
+    ingest(source, folder / "corpus", rebuild=True, **options)
+    pairs(folder / "corpus", folder / "result", rebuild=True)
+    return load(folder / "result").to_numpy()
+
+
+def stored_records(source, folder, **options):
+    """The values that a corpus keeps, by path."""
+    ingest(source, folder / "corpus", rebuild=True, **options)
+    columns = pq.read_table(folder / "corpus/partitions").drop_columns(["source", "line"]).to_pydict()
+    kept = (name for name in columns if not name.endswith((":object", ":array", ":null")))
+    return {name.rpartition(":")[0] or name: columns[name] for name in kept}

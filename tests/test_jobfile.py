@@ -1,3 +1,4 @@
+import json
 import runpy
 from pathlib import Path
 
@@ -62,3 +63,18 @@ def test_the_quickstart_finds_orders_of_the_same_sort():
     run(JOBS / "quickstart.yaml")
     result = load("demo/neighbours")
     assert (result.labels[result.to_knn()[0][:, 1]] == result.labels).mean() > 0.8
+
+
+def test_a_job_leaves_its_summary_also_when_a_step_fails(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.jsonl").write_text('{"x": 1}')
+    steps = [
+        {"ingest": {"sources": "a.jsonl", "out": "corpus"}},
+        {"export": {"result": "none", "file": "a.csv"}},
+    ]
+    (tmp_path / "job.yaml").write_text(json.dumps({"summaries": "log", "steps": steps}))
+    with pytest.raises(InputError):
+        run("job.yaml")
+    (summary,) = (json.loads(path.read_text()) for path in tmp_path.glob("log/*.json"))
+    assert (summary["status"], [step["command"] for step in summary["steps"]]) == ("failed", ["ingest"])
+    assert "none is not a result" in summary["error"]

@@ -5,6 +5,8 @@ import pytest
 
 from tests.support import assert_same_result, interrupt, orders, planted, write_lines
 from treepairs import InputError, clean, ingest, inspect, learn, load, pairs
+from treepairs.errors import DiskFullError
+from treepairs.runtime.storage import Place
 
 
 @pytest.fixture
@@ -67,3 +69,16 @@ def test_any_other_folder_is_refused(tmp_path):
         clean(tmp_path)
     with pytest.raises(InputError, match="--keep-days must be"):
         clean(tmp_path, keep_days=-1)
+
+
+def test_a_disk_with_no_room_for_the_lock_is_cleaned_too(nights, monkeypatch):
+    def creating(place, data):
+        if len(list(folder.glob("manifests/*"))) > 1:
+            raise DiskFullError("No space left on device")
+        return usual(place, data)
+
+    usual = Place.create
+    monkeypatch.setattr(Place, "create", creating)
+    for folder in nights:
+        assert clean(folder, keep_days=0)["files"] == 0
+    assert pairs(*nights, knn=3)["pairs_computed"] == 0

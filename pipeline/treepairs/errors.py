@@ -21,6 +21,10 @@ class StoreError(OSError):
     """A disk is full, or a store keeps failing. The files on it are not in doubt."""
 
 
+class DiskFullError(StoreError):
+    pass
+
+
 @contextmanager
 def needing(extra: str, what: object) -> Iterator[None]:
     """Around the import of an optional package."""

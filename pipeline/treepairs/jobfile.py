@@ -15,6 +15,7 @@ from treepairs.errors import InputError, did_you_mean
 from treepairs.learning import learner
 from treepairs.learning.options import Options
 from treepairs.runtime.gpus import check_device
+from treepairs.runtime.runs import Run
 from treepairs.runtime.storage import Place, Url
 from treepairs.schema.fieldsfile import parse_yaml
 from treepairs.tiling import exporting, pairing
@@ -63,14 +64,22 @@ def run(
         content = parse_yaml(place.read(), str(place))
     except (FileNotFoundError, IsADirectoryError):
         raise InputError(f"There is no job file at {place}.") from None
-    shared = _checked(content, ["steps", *_SHARED], ["steps"], str(place), _TYPES | {"steps": list[Any]})
+    shared = _checked(
+        content, ["steps", "summaries", *_SHARED], ["steps"], str(place), _TYPES | {"steps": list[Any]}
+    )
     steps = [_step(step, f"{place}, step {number}") for number, step in enumerate(shared.pop("steps"), 1)]
     if workers is not None or scheduler or client:
         shared |= {"workers": workers, "scheduler": scheduler, "client": client}
     shared |= {name: value for name, value in (("device", device), ("memory_limit", memory_limit)) if value}
     check_device(shared.get("device", "auto"))
-    with _on_kubernetes(kubernetes, shared) if kubernetes else nullcontext(shared) as shared:
-        return {"job": place.url, "steps": [_done(name, arguments, shared) for name, arguments in steps]}
+    folder, done = shared.pop("summaries", None), list[dict[str, Any]]()
+    with Run("run", Place.at(folder or job), writes=bool(folder), is_output=False) as whole:
+        whole.done({"job": place.url, "steps": done})  # so far, should one fail
+        with _on_kubernetes(kubernetes, shared) if kubernetes else nullcontext(shared) as shared:
+            for name, arguments in steps:
+                with whole.stage(name):
+                    done.append(_done(name, arguments, shared))
+        return whole.done({"job": place.url, "steps": done})
 
 
 def _done(name: str, arguments: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """`clean`: remove the files that only superseded generations use, and what stopped runs have left."""
 
 import math
+from contextlib import suppress
 from datetime import UTC, datetime
 from numbers import Real
 from typing import Any
 
 from treepairs.corpus.manifest import FOLDERS, CorpusManifest
-from treepairs.errors import InputError
+from treepairs.errors import DiskFullError, InputError
 from treepairs.model.store import LESSONS, ModelManifest
 from treepairs.runtime.manifests import generations_at, noun_at
 from treepairs.runtime.runs import Run
@@ -29,21 +30,24 @@ def clean(path: Url, *, keep_days: float = 7, dry_run: bool = False) -> dict[str
     check_options(keep_days)
     if (noun := noun_at(root)) not in _KINDS:
         raise InputError(f"{root} is no finished corpus, model or result.")
-    kind, folders = _KINDS[noun]
+    with suppress(DiskFullError):
+        return _cleaned(root, noun, keep_days, dry_run)
+    _remove_superseded(root, noun, keep_days)
+    return _cleaned(root, noun, keep_days, dry_run)
+
+
+def _cleaned(root: Place, noun: str | None, keep_days: float, dry_run: bool) -> dict[str, Any]:
     with Run("clean", root, not dry_run) as run:
-        places = generations_at(root)
-        superseded = _superseded(places, keep_days)
-        kept = [kind.numbered(root, number) for number in places if number not in superseded]
+        superseded, kept = _generations(root, noun, keep_days)
         sizes = {
-            f"{folder}/{name}": size for folder in folders for name, size in (root / folder).sizes().items()
+            f"{folder}/{name}": size
+            for folder in _KINDS[noun][1]
+            for name, size in (root / folder).sizes().items()
         }
         unused = _unused_partitions(kept, set(sizes)) if noun == "corpus" else _unused_files(kept, set(sizes))
         if not dry_run:
             run.lock.confirm()
-            for number in superseded:  # first, so that no manifest is left without its files
-                places[number].remove()
-            for name in _whole_folders(unused, set(sizes)):
-                (root / name).remove()
+            _remove(root, superseded, _whole_folders(unused, set(sizes)))
         counts = {
             "generations": len(superseded),
             "files": len(unused),
@@ -52,18 +56,47 @@ def clean(path: Url, *, keep_days: float = 7, dry_run: bool = False) -> dict[str
         return run.done({"path": root.url, **counts, "dry_run": dry_run})
 
 
+def _remove_superseded(root: Place, noun: str | None, keep_days: float) -> None:
+    """Makes room for the lock. It needs none itself, as no run adds to these."""
+    superseded, kept = _generations(root, noun, keep_days)
+    old, current = ({name for each in side for name in _parts(each)} for side in (superseded, kept))
+    _remove(root, superseded, old - current)
+
+
+def _parts(manifest: Any) -> set[str]:
+    return manifest.files if isinstance(manifest, CorpusManifest) else {manifest.folder}
+
+
+def _remove(root: Place, superseded: list[Any], names: set[str]) -> None:
+    places = generations_at(root)
+    for manifest in superseded:  # first, so that none is left without its files
+        places[manifest.generation].remove()
+    for name in names:
+        (root / name).remove()
+
+
+def _generations(root: Place, noun: str | None, keep_days: float) -> tuple[list[Any], list[Any]]:
+    """The manifests that go, and those that stay."""
+    places = generations_at(root)
+    manifests, count = (
+        [_KINDS[noun][0].numbered(root, number) for number in places],
+        _superseded(places, keep_days),
+    )
+    return manifests[:count], manifests[count:]
+
+
 def check_options(keep_days: float = 7) -> None:
     if not (isinstance(keep_days, Real) and 0 <= keep_days < math.inf):
         raise InputError(f"--keep-days must be a finite number, at least 0, not {keep_days}.")
 
 
-def _superseded(places: dict[int, Place], days: float) -> list[int]:
-    """For longer than that. With 0, the store's clock does not matter."""
+def _superseded(places: dict[int, Place], days: float) -> int:
+    """How many have been so for longer than that. With 0, the store's clock does not matter."""
     numbers, now = list(places), datetime.now(UTC)
     for at in reversed(range(1, len(numbers))):
         if not days or (now - places[numbers[at]].modified()).total_seconds() >= days * 86400:
-            return numbers[:at]
-    return []
+            return at
+    return 0
 
 
 def _unused_partitions(kept: list[CorpusManifest], files: set[str]) -> set[str]:

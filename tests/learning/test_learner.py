@@ -94,7 +94,7 @@ def test_running_again(corpus_of, tmp_path):
     second = learn(corpus, out, steps=3, rebuild=True)
     assert second["generation"] == 2
     assert settings_of(inspect(out)) == settings_of(second) != settings_of(first)
-    shares = {field["path"]: field["share"] for field in second["fields"] if field["depth"] == 1}
+    shares = {field["path"]: field["share"] for field in second["fields"] if field["level"] == 1}
     assert np.sum(list(shares.values())) == pytest.approx(1)
 
 

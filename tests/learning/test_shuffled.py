@@ -25,7 +25,7 @@ def test_the_copy_holds_the_same_records(corpus_of, tmp_path, small_pieces, monk
     expected = pairwise(records, fields=path / "fields.yaml")
     with Pool(1) as pool:
         labelled, schema = training_rows(corpus.records, pool, True), corpus.infer(pool).schema
-        schema = for_corpus(schema, [], pool, corpus, None)
+        schema = for_corpus(schema, Place.at(tmp_path), None, pool, corpus, None)
         copy, _ = shuffled.shuffle(
             corpus.records, labelled, schema, Place.at(tmp_path), str(tmp_path), 0, pool
         )

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -66,3 +67,12 @@ def test_a_run_that_has_lost_its_lock_publishes_nothing(corpus_of, tmp_path, mon
     with pytest.raises(InputError, match="has taken over"):
         pairs(corpus_of(orders(10)), tmp_path / "result")
     assert not (tmp_path / "result/manifests").exists()
+
+
+def test_a_lock_that_was_taken_and_given_up_meanwhile_is_not_regained(tmp_path, monkeypatch):
+    monkeypatch.setattr(locks, "RENEW_EVERY", 0.5)
+    with Lock(Place.at(tmp_path)) as lock:
+        (tmp_path / ".locks/000001").unlink()  # before its first renewal
+        time.sleep(2 * locks.RENEW_EVERY)
+        with pytest.raises(InputError, match="has taken over"):
+            lock.confirm()

@@ -1,8 +1,17 @@
 import numpy as np
 import pytest
 
-from tests.support import assert_same_result, documents, interrupt, orders, planted, write_lines
-from treepairs import InputError, clean, ingest, learn, load, pairs
+from tests.support import (
+    assert_close,
+    assert_same_result,
+    documents,
+    interrupt,
+    orders,
+    planted,
+    write_lines,
+    write_vectors,
+)
+from treepairs import InputError, clean, ingest, learn, load, pairs, pairwise
 from treepairs.tiling import sizing
 
 QUESTIONS = [
@@ -159,3 +168,44 @@ def test_an_append_does_not_excuse_another_question(tmp_path):
     lake.save(orders(55))
     with pytest.raises(InputError, match="--within was not set, and is now city\n  --distinct was added"):
         pairs(lake.corpus, out, knn=3, within="city", distinct=True)
+
+
+def test_word_movers_distance_takes_the_new_words_of_either_side(tmp_path):
+    records = documents(40, length=4)
+    fields = {"text": {"distance": "wmd", "vectors": write_vectors(tmp_path / "vectors.npz", records)}}
+    queries, reference = (
+        Lake(tmp_path / "queries", records[:5]),
+        Lake(tmp_path / "reference", records[10:20], fields=fields),
+    )
+    pairs(queries.corpus, out := tmp_path / "result", against=reference.corpus)
+    queries.save(records[:10])
+    reference.save(records[10:])
+    assert pairs(queries.corpus, out, against=reference.corpus)["pairs_computed"] == 300 - 50
+    assert_close(load(out).to_numpy(), pairwise(records[:10], records[10:], fields=fields))
+
+
+def test_learning_goes_on_with_the_records_that_it_began_with(tmp_path, monkeypatch):
+    def stopping(*_):
+        raise KeyboardInterrupt
+
+    records = planted(70)
+    lake = Lake(tmp_path, records[:60])
+    with monkeypatch.context() as patched:
+        patched.setattr("treepairs.learning.learner._shares", stopping)
+        with pytest.raises(KeyboardInterrupt):
+            learn(lake.corpus, tmp_path / "model", steps=2)
+    lake.save(records)
+    assert learn(lake.corpus, tmp_path / "model", steps=2)["records"] == 60
+
+
+@pytest.mark.parametrize("file", ["matrix.zarr/zarr.json", "lexicons/*.npz"])
+@pytest.mark.parametrize("is_finished", [False, True])
+def test_a_small_file_that_is_cut_short_is_made_anew(tmp_path, file, is_finished):
+    records = documents(25)
+    lake, out = Lake(tmp_path, records[:20]), tmp_path / "result"
+    pairs(lake.corpus, out)
+    (path,) = out.glob(f"generations/*/{file}")
+    path.write_bytes(path.read_bytes()[:50])
+    lake.save(records) if is_finished else (out / "manifests/000001.json").unlink()
+    pairs(lake.corpus, out)
+    assert_as_from_scratch(lake.corpus, out)

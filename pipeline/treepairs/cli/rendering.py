@@ -24,7 +24,7 @@ def learn(summary: Summary) -> None:
             *(f"{field[name]:.3g}" if name in field else "" for name in ("weight", "missing", "beta")),
             _share(field),
         ]
-        for branch, field in zip(_branches([field["depth"] for field in fields]), fields, strict=True)
+        for branch, field in zip(_branches([field["level"] for field in fields]), fields, strict=True)
     ]
     _table([["field", "kind", "weight", "missing", "beta", "share"], *rows], "<<>>>>")
     took = f", in {duration(summary['seconds'])}" if "seconds" in summary else ""
@@ -132,7 +132,7 @@ def _corpus(summary: Summary) -> None:
             _share(field),
             _values(field),
         ]
-        for branch, field in zip(_branches([field["depth"] for field in fields]), fields, strict=True)
+        for branch, field in zip(_branches([field["level"] for field in fields]), fields, strict=True)
     ]
     _table([["field", "kind", "count", "share", "values"], *rows], "<<>><")
 
@@ -148,7 +148,8 @@ def _branches(depths: list[int]) -> list[str]:
 
 
 def _kind(field: Summary) -> str:
-    details = [field.get("distance"), field.get("ordered") and "ordered"]
+    details = [field.get("distance"), field.get("ordered") and "ordered", field.get("spelling")]
+    details.append(field.get("depth") and f"depth {field['depth']}")
     details.append(field.get("weight", 1) != 1 and f"weight {field['weight']:g}")
     return ", ".join([field["kind"], *filter(None, details)])
 

@@ -27,6 +27,7 @@ _TIME = (
     r"(?:(?:t|,? +| at )(?P<hour>\d\d?):(?P<rest>\d\d(?::\d\d(?:\.\d+)?)?) ?(?P<half>[ap]m)?"
     r" ?(?:z|utc|gmt)?(?P<offset>[+-]\d\d:?\d\d)?)?"
 )
+_ANY_DATE = r"^[A-Za-z,. ]{0,24}\d[\w. ]{0,14}[/.,\- ].{1,44}$"  # spares most text the patterns below
 _PLAIN_DATES = (
     r"(?P<y>\d{4})[/.-](?P<m>\d\d?)[/.-](?P<d>\d\d?)",
     rf"{_WEEKDAY}{_DAY}[ /-]{_MONTH}[ /,-]+(?P<y>\d{{4}}|\d\d)",
@@ -60,7 +61,11 @@ def numbers(values: pa.Array, spelling: str | None) -> Floats:
 def seconds(values: pa.Array, spelling: str | None) -> Floats:
     """With no spelling, only dates that can be read in just one way."""
     found = scalars.seconds(values)
-    if values.type == TEXT and len(unread := np.flatnonzero(np.isnan(found))):
+    if values.type != TEXT or not np.isnan(found).any():
+        return found
+    if len(
+        unread := np.flatnonzero(np.isnan(found) & np.asarray(pc.match_substring_regex(values, _ANY_DATE)))
+    ):
         others = values.take(unread)
         for date in _PLAIN_DATES + _ORDERED_DATES * bool(spelling):
             pattern, swaps = f"(?i)^{date}{_TIME}$", spelling == "mdy" and date in _ORDERED_DATES

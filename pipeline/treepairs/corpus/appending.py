@@ -66,7 +66,7 @@ class Append:
         with intake.all_or_nothing():
             manifest, added = self._taken_in(files, before.schema)
             corpus, inferred = self._with_frozen_fields(manifest, before, added)
-            intake.run.lock.confirm()
+            intake.confirm(corpus)
             if not corpus.manifest.publish(self.root):
                 raise InputError(f"Another ingest finished {self.root} first, so this one has been dropped.")
         intake.remove_unused(corpus.manifest, intake.job.run)

@@ -39,7 +39,7 @@ def build(intake: Intake, old: Corpus | None, overrides: Overrides, rebuild: boo
             refuse_ambiguous(inferred)
             if overrides.entries or _spans_all_floats(inferred):
                 check_fit(corpus.records, inferred.schema, intake.pool)
-        intake.run.lock.confirm()
+        intake.confirm(corpus)
         _publish(corpus, render(inferred.schema), old)
     if not kept:
         intake.remove_unused(manifest)

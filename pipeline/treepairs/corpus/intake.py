@@ -14,9 +14,9 @@ from treepairs.columns.paths import spell
 from treepairs.columns.roles import common_type
 from treepairs.corpus.manifest import FOLDERS, PARTITIONS, SUMMARIES, CorpusManifest, Partition, Role
 from treepairs.corpus.records import Records
-from treepairs.corpus.store import write_summary
+from treepairs.corpus.store import Corpus, write_summary
 from treepairs.corpus.writing import Ingest, Written, rewrite_partition, write_piece, write_rejects
-from treepairs.errors import InputError
+from treepairs.errors import InputError, StoreError
 from treepairs.runtime import retries, units
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import progress
@@ -104,6 +104,14 @@ class Intake:
                 zip((p.partitions[0].file for p, _ in jobs), self.pool.map(_rewrite, jobs), strict=True)
             )
         return Records(records.root, tuple(anew.get(p.file, p) for p in kept.partitions), records.roles)
+
+    def confirm(self, corpus: Corpus) -> None:
+        """Before it is published."""
+        self.run.lock.confirm()
+        if not corpus.is_whole:
+            raise StoreError(
+                f"{corpus.root} lacks files that this run wrote. Do all workers see this folder?"
+            )
 
     def store_summary(self, summary: Summary) -> str:
         write_summary(self.job.out / (file := f"{SUMMARIES}/{self.job.run}.json.gz"), summary)

@@ -38,7 +38,7 @@ from treepairs.tiling.planning import Side, plan_work
 if TYPE_CHECKING:
     from distributed import Client
 
-_SCRATCH = "scratch"
+_SCRATCH, _LESSON = "scratch", "lesson.json"
 
 
 def learn(
@@ -87,18 +87,39 @@ def learn(
             log.info("%s %s.", root, stays)
             model = Model(root, old)
         else:
+            if begun := _begun_before_an_append(root, old, lesson, source):
+                log.info("Going on with the records as they were before the last append.")
+                lesson, side = begun[0], Side(begun[1], begun[1].infer(pool))
             with run.stage("learn"):
                 model = _new_model(root, old, lesson, options, side, schema, pool)
         where = {"device": pool.device, "gpu": pool.gpu or None, "workers": pool.workers}
         return run.done(model.describe() | where | pool.costs())
 
 
-def _refuse_if_changed(root: Place, old: Lesson, new: Lesson, is_same_corpus: bool) -> None:
-    changes = [] if is_same_corpus else ["the corpus has other records"]
+def _begun_before_an_append(
+    root: Place, old: ModelManifest | None, lesson: Lesson, corpus: Corpus
+) -> tuple[Lesson, Corpus] | None:
+    for name in (root / LESSONS).names():
+        place = root / LESSONS / name / _SCRATCH / _LESSON
+        if name.startswith(f"{old.generation + 1 if old else 1:06}-") and place.exists():
+            begun = msgspec.json.decode(place.read(), type=Lesson)
+            is_earlier = begun.partitions != lesson.partitions and not _changes(begun, lesson)
+            if is_earlier and (then := lineage.as_it_was(corpus, begun.partitions)):
+                return begun, then
+    return None
+
+
+def _changes(old: Lesson, new: Lesson) -> list[str]:
+    """But for the records."""
+    changes = []
     for name in old.options | new.options:
         if (before := old.options.get(name)) != (after := new.options.get(name)):
             changes.append(f"--{name.replace('_', '-')} {was_and_is(before, after)}")
-    changes += [*field_changes(old.fields, new.fields), *lexicon_changes(old.vectors, new.vectors)]
+    return [*changes, *field_changes(old.fields, new.fields), *lexicon_changes(old.vectors, new.vectors)]
+
+
+def _refuse_if_changed(root: Place, old: Lesson, new: Lesson, is_same_corpus: bool) -> None:
+    changes = ([] if is_same_corpus else ["the corpus has other records"]) + _changes(old, new)
     if changes:
         raise InputError(
             f"{root} holds a model that was learned otherwise:{listed(changes)}\n"
@@ -133,6 +154,7 @@ def _new_model(
     pool.at_exit(forget_chunks)
     schema, empty = _with_vocabulary(schema, source, scratch, pool)
     copy, rows = shuffle(source.records, labelled, schema, scratch, uuid.uuid4().hex, options.seed, pool)
+    (scratch / _LESSON).write(msgspec.json.encode(lesson))
     sampled = f"a sample of {len(rows):,} of " if len(rows) < len(labelled.rows) else ""
     log.info(
         "Learning from %s%s (%s).", sampled, units.plural(len(labelled.rows), "record"), pool.gpu or "cpu"

@@ -22,6 +22,13 @@ class LexiconFile:
     place: Place
     digest: str
 
+    @property
+    def is_whole(self) -> bool:
+        try:
+            return bool(self.opened())
+        except InputError:
+            return False
+
     def opened(self) -> Lexicon:
         return _read(self)
 

@@ -41,7 +41,7 @@ def for_column(schema: Field, column: Column, queries: Column | None = None) -> 
         return schema
     parts = [vocabulary.of_column(column, schema, fields)]
     if queries is not None:
-        parts.append(vocabulary.of_column(queries, schema, _open_to_queries(fields)))
+        parts.append(vocabulary.of_column(queries, schema, _open_to_new_words(fields)))
     return _fitted(schema, vocabulary.merged(parts))
 
 
@@ -53,28 +53,36 @@ def for_rows(schema: Field, folder: Place, pool: Pool, records: Records, rows: I
 
 
 def for_corpus(
-    schema: Field, folders: list[Place], pool: Pool, corpus: Corpus, queries: Corpus | None
+    schema: Field, folder: Place, earlier: Place | None, pool: Pool, corpus: Corpus, queries: Corpus | None
 ) -> Field:
-    """Those in the folders are kept. Words that a corpus has frozen are not counted again."""
-    for folder in folders:
-        schema = attached(schema, folder, index_of(folder))
+    """Those in the folder, or an earlier generation's, are kept, and frozen words are not counted again.
+
+    But a distance that new words do not change takes them all.
+    """
+    schema = attached(schema, folder, index_of(folder))
+    if earlier:
+        renewed = set(map(name_of, _open_to_new_words(lacking(schema))))
+        schema = attached(
+            schema,
+            earlier,
+            {name: digest for name, digest in index_of(earlier).items() if name not in renewed},
+        )
     if not (fields := lacking(schema)):
         return schema
     parts = [_words_of(corpus, schema, fields, pool)]
     if queries is not None:
-        parts.append(_words_of(queries, schema, _open_to_queries(fields), pool))
+        parts.append(_words_of(queries, schema, _open_to_new_words(fields), pool))
     return _fitted(schema, vocabulary.merged(parts))
 
 
 def _words_of(corpus: Corpus, schema: Field, fields: list[Text], pool: Pool) -> vocabulary.Censuses:
-    frozen = {
-        field.path: corpus.vocabulary[field.path] for field in fields if field.path in corpus.vocabulary
-    }
+    closed = (field.path for field in fields if not field.traits.any_words)
+    frozen = {path: corpus.vocabulary[path] for path in closed if path in corpus.vocabulary}
     others = [field for field in fields if field.path not in frozen]
     return frozen | (vocabulary.of_corpus(corpus.summarised, None, schema, others, pool) if others else {})
 
 
-def _open_to_queries(fields: list[Text]) -> list[Text]:
+def _open_to_new_words(fields: list[Text]) -> list[Text]:
     return [field for field in fields if field.traits.any_words]
 
 
@@ -109,9 +117,16 @@ def attached(schema: Field, folder: Place, digests: Mapping[str, str]) -> Field:
 
 
 def index_of(folder: Place) -> dict[str, str]:
-    """Of the lexicons that `stored` has finished writing there."""
+    """Of the lexicons that `stored` has finished writing there, and that are still whole."""
     with suppress(FileNotFoundError, msgspec.DecodeError):
-        return msgspec.json.decode((folder / LEXICONS / _INDEX).read(), type=dict[str, str])
+        index = msgspec.json.decode((folder / LEXICONS / _INDEX).read(), type=dict[str, str])
+        from treepairs.model.lexicon_files import LexiconFile
+
+        return {
+            name: digest
+            for name, digest in index.items()
+            if LexiconFile(folder / LEXICONS / name, digest).is_whole
+        }
     return {}
 
 

@@ -40,7 +40,9 @@ def cluster(name: str, workers: int) -> Iterator[Client]:
         log.info("Waiting for the %d workers of the DaskCluster %s.", workers, own_name)
         address = dask.config.get("scheduler-address", None) or f"tcp://{own_name}-scheduler:{_PORT}"
         _wait_for_scheduler(address)
-        with clusters.connect(address) as client:
+        with _explaining("reach the scheduler"):
+            client = clusters.connect(address)
+        with client:
             capacity.wait_for_workers(client, workers)
             yield client
     finally:

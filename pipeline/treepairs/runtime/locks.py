@@ -1,7 +1,7 @@
 """One run at a time on an output. A lock is a lease: it lapses when its holder stops renewing it.
 
-The lock spares double work and keeps `clean` from a writer's files. A right result does not depend on
-it: files are named for their run or their request, and a manifest can be created only once.
+The lock spares double work and keeps `clean` from a writer's files. Two runs that both get past it still
+cannot mix: files are named for their run or their request, and a manifest can be created only once.
 """
 
 import os
@@ -49,7 +49,7 @@ class Lock:
         self._holder = _Holder(
             uuid.uuid4().hex, socket.gethostname(), os.getpid(), psutil.Process().create_time()
         )
-        self._released = threading.Event()
+        self._released, self._is_lost = threading.Event(), False
 
     def __enter__(self) -> Self:
         last = max(self._numbers(), default=0)
@@ -66,7 +66,7 @@ class Lock:
         self._released.set()
         self._renewing.join(RENEW_EVERY)
         with suppress(Exception):  # one that is left behind lapses
-            for number in self._numbers():
+            for number in self._numbers() if self._is_held() else ():
                 if number <= self._number:
                     self._place(number).remove()
             if self._folder.is_local:
@@ -74,11 +74,16 @@ class Lock:
 
     def confirm(self) -> None:
         """Before publishing or deleting: a run that stalled for long may have lost its lock."""
-        if (
-            max(self._numbers(), default=0) != self._number
-            or self._read(self._number).run != self._holder.run
-        ):
+        if not self._is_held():
             raise InputError(f"Another run has taken over {self._root}, so this one has stopped.")
+
+    def _is_held(self) -> bool:
+        try:
+            is_newest = max(self._numbers(), default=0) == self._number
+            self._is_lost |= not is_newest or self._read(self._number).run != self._holder.run
+        except FileNotFoundError:
+            self._is_lost = True
+        return not self._is_lost
 
     def _wait_out(self, number: int) -> None:
         """Goes by renewals and not by times, as machines' clocks differ."""
@@ -96,7 +101,8 @@ class Lock:
         while not self._released.wait(RENEW_EVERY):
             holder = replace(holder, renewals=holder.renewals + 1)
             with suppress(Exception):  # the next renewal may get through
-                self._place(self._number).write(msgspec.json.encode(holder))
+                if self._is_held():
+                    self._place(self._number).write(msgspec.json.encode(holder))
 
     def _taken(self, by: str = "") -> InputError:
         return InputError(

@@ -50,7 +50,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, tag_field="format"):
                 )
             return msgspec.json.decode(data, type=cls)
         except msgspec.DecodeError as error:
-            raise InputError(f"{place} is damaged: {error}.") from None
+            raise InputError(
+                f"{place} is damaged: {error}. Delete it to go back to the one before."
+            ) from None
 
     def publish(self, root: Place) -> bool:
         """False if another run has published this generation first."""

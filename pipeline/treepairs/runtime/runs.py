@@ -19,8 +19,9 @@ Summary = dict[str, Any]
 
 
 class Run:
-    def __init__(self, command: str, root: Place, writes: bool = True) -> None:
-        self.command, self.root, self._writes = command, root, writes
+    def __init__(self, command: str, root: Place, writes: bool = True, is_output: bool = True) -> None:
+        """A root that is no output is only a folder for the summary."""
+        self.command, self.root, self._writes, self._is_output = command, root, writes, is_output
         self._began, self._started = time.monotonic(), datetime.now(UTC)
         self._stages: dict[str, float] = defaultdict(float)
         self._summary: Summary = {}
@@ -28,7 +29,7 @@ class Run:
 
     def __enter__(self) -> Self:
         self._closing = ExitStack()
-        if self._writes:
+        if self._writes and self._is_output:
             self._closing.callback(self._remove_empty_folders, list(self._absent_folders()))
             self._closing.enter_context(self.lock)
         return self
@@ -38,8 +39,8 @@ class Run:
             if error and self._writes:
                 status = "stopped" if isinstance(error, KeyboardInterrupt) else "failed"
                 with suppress(Exception):  # the store may be what failed
-                    if any(not name.startswith(".") for name in self.root.names()):
-                        self._write(status, self._timed({"error": str(error) or None}))
+                    if not self._is_output or any(not name.startswith(".") for name in self.root.names()):
+                        self._write(status, self._timed(self._summary | {"error": str(error) or None}))
             elif self._writes:
                 self._write("done", self._summary)
 
@@ -61,7 +62,9 @@ class Run:
     def _write(self, status: str, summary: Summary) -> None:
         about = {"command": self.command, "status": status, "started": self._started.isoformat()}
         name = f"{self._started:%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:4]}.json"
-        (self.root / RUNS / name).write(json.dumps(about | summary, indent=1).encode())
+        (self.root / (f"{RUNS}/{name}" if self._is_output else name)).write(
+            json.dumps(about | summary, indent=1).encode()
+        )
 
     def _absent_folders(self) -> Iterator[str]:
         folder = self.root.path

@@ -16,7 +16,7 @@ from typing import IO, Any, TypeVar
 
 import fsspec
 
-from treepairs.errors import InputError, StoreError, needing
+from treepairs.errors import DiskFullError, InputError, needing
 from treepairs.runtime.retries import patiently
 
 T = TypeVar("T")
@@ -161,6 +161,8 @@ class Place:
                     file.write(data)
             else:
                 self.patiently(lambda: self.fs.pipe_file(self.path, data, mode="create"))
+        except FileNotFoundError as error:  # its bucket
+            raise InputError(f"Cannot write {self}: {error}") from None
         except OSError:  # stores differ in which one they raise
             if not self.exists():
                 raise
@@ -189,7 +191,7 @@ def naming_a_full_disk(where: object) -> Iterator[None]:
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
-        raise StoreError(
+        raise DiskFullError(
             f"Cannot write {where}: {error.strerror}.\nMake room, and run the same command again to go on."
         ) from None
 

@@ -297,7 +297,7 @@ def outline(schema: Field) -> list[dict[str, Any]]:
     """What `flatten` gives, as rows to show."""
     depths = (len(field.path) for field in schema.walk())
     return [
-        {"path": path, "depth": depth, **settings}
+        {"path": path, "level": depth, **settings}
         for (path, settings), depth in zip(flatten(schema).items(), depths, strict=True)
     ]
 

@@ -83,8 +83,11 @@ def _with_spellings(found: Scalars, unique: pa.Array, codes: Index, numeric: Any
     blank = spellings.blanks(unique) if untyped else np.zeros(len(unique), bool)
     few, readings = unique.filter(~blank)[:_TRIED], {}
     dates = np.where(numeric, np.nan, spellings.seconds(unique, None))
+    are_plain = untyped and (numeric | blank).all()
     for spelling in spellings.OF_NUMBERS if untyped else ():
-        if not np.isnan(spellings.numbers(few, spelling)).any():
+        if are_plain and (spelling == "point" or not pc.any(pc.match_substring(unique, ".")).as_py()):
+            readings[spelling] = found.numbers
+        elif not np.isnan(spellings.numbers(few, spelling)).any():
             readings[spelling] = _moments(spellings.numbers(unique, spelling)[codes])
     for spelling in spellings.OF_DATES if (unread := np.isnan(dates) & ~numeric & ~blank).any() else ():
         if not np.isnan(spellings.seconds(few, spelling)).any():

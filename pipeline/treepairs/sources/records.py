@@ -10,6 +10,7 @@ import pyarrow as pa
 from treepairs.columns.column import Column, Index
 from treepairs.columns.limits import MAX_RECORD
 from treepairs.columns.paths import Path
+from treepairs.columns.scalars import token
 from treepairs.errors import InputError
 from treepairs.runtime.storage import Place
 from treepairs.sources.conditions import Condition
@@ -86,6 +87,14 @@ class Reject(NamedTuple):
     line: int
     text: str
     reason: str
+
+
+def text_of(record: Callable[[], Any]) -> str:
+    """Of one that cannot be kept, and so perhaps not be written either."""
+    try:
+        return token(record())
+    except (RecursionError, OverflowError, TypeError, ValueError):
+        return ""
 
 
 class BadRecordError(InputError):

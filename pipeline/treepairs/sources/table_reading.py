@@ -11,9 +11,8 @@ from treepairs.columns.column import TEXT, Column, Index, concatenate, offsets_o
 from treepairs.columns.conversion import as_json_scalars, convert
 from treepairs.columns.paths import Path
 from treepairs.columns.roles import as_type, common_type, role_array, value_at
-from treepairs.columns.scalars import token
 from treepairs.sources.pieces import Piece
-from treepairs.sources.records import ReadOptions, Reject, Shredded
+from treepairs.sources.records import ReadOptions, Reject, Shredded, text_of
 from treepairs.sources.source import Rows
 
 _TEXT_PER_BYTE = 2  # about how much longer the same records are in JSON
@@ -78,7 +77,9 @@ class TableBatch:
 
     def reject(self, row: int, reason: str) -> Reject:
         (part,) = self.only(np.array([row])).parts
-        return Reject(part.source, int(part.rows.numbers[0]), token(part.rows.table.to_pylist()[0]), reason)
+        return Reject(
+            part.source, int(part.rows.numbers[0]), text_of(lambda: part.rows.table.to_pylist()[0]), reason
+        )
 
     def clear(self) -> None:
         self.parts.clear()

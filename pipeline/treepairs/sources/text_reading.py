@@ -10,7 +10,6 @@ import pyarrow as pa
 from treepairs.columns.column import Index
 from treepairs.columns.paths import Path
 from treepairs.columns.roles import lift, role_array, with_whole_numbers
-from treepairs.columns.scalars import token
 from treepairs.columns.shredding import shred
 from treepairs.errors import InputError, StoreError
 from treepairs.runtime.storage import Place
@@ -25,6 +24,7 @@ from treepairs.sources.records import (
     Shredded,
     UnreadableError,
     place_name,
+    text_of,
 )
 from treepairs.sources.source import Feed
 from treepairs.sources.streams import DAMAGE, FileFeed
@@ -71,7 +71,10 @@ class TextBatch:
     def reject(self, row: int, reason: str) -> Reject:
         source, line, text = self.origins[row]
         return Reject(
-            source, line, _text_of(self.records[row]) if text is None else text.removesuffix("\n"), reason
+            source,
+            line,
+            text_of(lambda: self.records[row]) if text is None else text.removesuffix("\n"),
+            reason,
         )
 
     def clear(self) -> None:
@@ -138,10 +141,3 @@ def _raws(url: str, feed: Feed, options: ReadOptions) -> Iterator[Raw]:
         raise
     except DAMAGE as error:
         raise InputError(f"Cannot read {Place(url)} past line {raw.line}: {error}") from None
-
-
-def _text_of(record: Any) -> str:
-    try:
-        return token(record)
-    except (RecursionError, TypeError, ValueError):  # as it is one that cannot be kept
-        return ""

@@ -52,6 +52,7 @@ def replace_iceberg(url: str, tables: Iterator[pa.Table], mark: str) -> dict[str
         if catalog.table_exists(name):
             table = catalog.load_table(name)
             _require_own(table.schema().as_arrow(), rows.schema, url)
+            _require_ids_of_one_type(table.schema().as_arrow(), rows.schema, url)
             if (current := table.current_snapshot()) and current.summary.get(MARK) == mark:
                 return _unchanged(url, snapshot=current.snapshot_id)
             table.overwrite(rows, snapshot_properties={MARK: mark})
@@ -87,6 +88,16 @@ def _require_own(found: pa.Schema, own: pa.Schema, target: object) -> None:
         raise InputError(
             f"{target} has the columns {', '.join(found.names)}, and export would replace its rows by "
             f"ones with {', '.join(own.names)}.\nName another table."
+        )
+
+
+def _require_ids_of_one_type(found: pa.Schema, own: pa.Schema, target: object) -> None:
+    if any(
+        pa.types.is_integer(old) != pa.types.is_integer(new)
+        for old, new in zip(found.types, own.types, strict=True)
+    ):
+        raise InputError(
+            f"The ids in {target} have another type, which Iceberg cannot change. Name another table."
         )
 
 

@@ -1,5 +1,6 @@
 """A full matrix, as a Zarr array whose chunks are the grid's cells."""
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -42,14 +43,14 @@ class MatrixStore:
     def done(self, _: Pool | None = None) -> Done:
         """A chunk is written whole or not at all. A cell is done once its mirror is there too."""
         done = np.zeros(self.grid.shape, bool)
-        for name, size in (self.place / "c").sizes().items():
+        for name, size in (self.place / "c").sizes().items() if self._is_described() else ():
             row, column = name.partition("/")[::2]
             if row.isdigit() and column.isdigit() and size == self.chunk_bytes:
                 done[int(row), int(column)] = True
         return done & done.T if self.grid.symmetric else done
 
     def fill(self, tasks: Iterator[Task], work: Work, pool: Pool, advance: Advance) -> None:
-        if not (self.place / "zarr.json").exists():
+        if not self._is_described():
             with naming_a_full_disk(self.place):
                 self.place.patiently(self._create)
         in_flight: dict[Any, Task] = {}
@@ -61,6 +62,12 @@ class MatrixStore:
                 advance(in_flight.pop(pool.next_finished()).pairs)
         while in_flight:
             advance(in_flight.pop(pool.next_finished()).pairs)
+
+    def _is_described(self) -> bool:
+        try:
+            return bool(json.loads((self.place / "zarr.json").read()))
+        except (FileNotFoundError, ValueError):
+            return False
 
     def _create(self) -> None:
         import zarr

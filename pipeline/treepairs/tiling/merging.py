@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from treepairs.errors import InputError
+from treepairs.errors import StoreError
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.storage import Place
 from treepairs.tiling import checkpoints, tables
@@ -65,6 +65,6 @@ def _write(merge: _Merge) -> int:
 def _computed(merge: _Merge) -> Iterator[Edges]:
     for place in merge.sources:
         if not (stored := checkpoints.read(place)) or not stored[1].all():
-            raise InputError(f"{place} has been changed or damaged meanwhile. Run again to finish.")
+            raise StoreError(f"{place} has been changed or damaged meanwhile. Run again to finish.")
         edges = stored[0]
         yield edges[(merge.rows.start <= edges.rows) & (edges.rows < merge.rows.stop)]

@@ -110,8 +110,8 @@ def _planned(
     next_: Successor, sides: list[Side], schema: Field, pool: Pool, tile: int | None, dry_run: bool
 ) -> Computation:
     request, corpora = next_.generation.request, next_.corpora
-    folders = [next_.generation.folder, *([next_.earlier.folder] if next_.earlier else [])]
-    schema = lexicons.for_corpus(schema, folders, pool, corpora[-1], corpora[0] if request.against else None)
+    folders = next_.generation.folder, next_.earlier.folder if next_.earlier else None
+    schema = lexicons.for_corpus(schema, *folders, pool, corpora[-1], corpora[0] if request.against else None)
     work = plan_work(sides[0], sides[-1], schema, pool, tile, request.knn)
     if pool.gpu:
         log.info("Checking the GPU's kernels against the CPU's.")

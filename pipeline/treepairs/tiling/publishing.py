@@ -1,6 +1,6 @@
 """The last steps of a generation: its small files, a check that it is whole, and its manifest."""
 
-from treepairs.errors import InputError
+from treepairs.errors import InputError, StoreError
 from treepairs.runtime.locks import Lock
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.storage import Place
@@ -40,7 +40,7 @@ def publish(generation: Generation, plan: Plan, neighbours: int | None, lock: Lo
         components=components,
     )
     if fault := damage(root, manifest):
-        raise InputError(
+        raise StoreError(
             f"{folder} is not whole: {fault}. Do all workers see this folder? Run again to finish."
         )
     lock.confirm()

@@ -39,7 +39,7 @@ def damage(root: Place, manifest: ResultManifest) -> str | None:
             return f"{name} is missing or has the wrong size"
     if manifest.plan.request.is_matrix:
         store = MatrixStore(folder, manifest.plan.grid)
-        if not (store.place / "zarr.json").size() or not store.done().all():
+        if not store.done().all():
             return "parts of matrix.zarr are missing or have the wrong size"
     return None
 

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from treepairs.corpus.checks import check_fit
 from treepairs.corpus.records import Records
-from treepairs.errors import InputError
+from treepairs.errors import InputError, StoreError
 from treepairs.model import lexicons
 from treepairs.runtime import units
 from treepairs.runtime.pool import Pool
@@ -186,7 +186,7 @@ class Computation:
             if (done := self.store.done(self.pool)).all():
                 return computed
             log.warning("Some tiles that were written are missing or cut short. Computing them again.")
-        raise InputError(f"{self.generation.folder} keeps losing tiles. Do all workers see this folder?")
+        raise StoreError(f"{self.generation.folder} keeps losing tiles. Do all workers see this folder?")
 
     def _account(self) -> dict[str, Any]:
         account = sum(self.pool.everywhere(take_account, self.work.run), Counter[str]())

@@ -1,0 +1,141 @@
+"""A file as people save it gives the result of a clean one, or a message that names the cause."""
+
+import pytest
+
+from tests.support import assert_close, matrix_of
+from treepairs import InputError, ingest, pairwise
+
+RECORDS = [
+    {"name": "Ann Lee", "price": 1234.5, "day": "2024-01-31"},
+    {"name": "Bo, Jr.", "price": -7, "day": "2024-02-01"},
+    {"name": "Cy", "price": None, "day": "2023-12-05"},
+    {"name": "Di", "price": 0.25, "day": None},
+]
+CLEAN = 'name,price,day\nAnn Lee,1234.5,2024-01-31\n"Bo, Jr.",-7,2024-02-01\nCy,,2023-12-05\nDi,0.25,\n'
+SEMICOLONS = "name;price;day\nAnn Lee;1.234,50;31.01.2024\nBo, Jr.;-7;01.02.2024\nCy;;05.12.2023\nDi;0,25;\n"
+
+
+def saved(tmp_path, text):
+    (tmp_path / "a.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return tmp_path / "a.csv"
+
+
+@pytest.mark.parametrize(
+    "text",
+    {
+        "mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        "old Mac": CLEAN.replace("\n", "\r").rstrip(),
+        "blank rows": "\n" + CLEAN.replace("\nCy", "\n\n,,\nCy") + ",,\n\n",
+        "padded": CLEAN.replace("price,", " price , ").replace(",-7,", ", -7 ,"),
+        "empty columns": CLEAN.replace("\n", ",,\n"),
+        "title": "Orders of 2024\n\n" + CLEAN,
+        "padded title": "Orders,,\nDraft,,\n,,\n" + CLEAN,
+        "header again": CLEAN.replace("Cy", "name,price,day\nCy"),
+        "index": ",name,price,day\n"
+        + "".join(f"{at},{row}\n" for at, row in enumerate(CLEAN.splitlines()[1:])),
+        "semicolons": SEMICOLONS,
+        "title over semicolons": "Orders, all of them\n" + SEMICOLONS,
+        "declared": "sep=;\n" + SEMICOLONS,
+        "tabs": SEMICOLONS.replace(";", "\t"),
+        "markers": CLEAN.replace("Cy,,", "Cy,N/A,").replace("0.25,", "0.25,NULL"),
+        "money": CLEAN.replace("1234.5", '"$1,234.50"').replace("-7", "($7.00)").replace("0.25", "25%"),
+    }.values(),
+    ids=range(15),
+)
+def test_a_table_as_it_is_saved(tmp_path, text):
+    assert_close(matrix_of(saved(tmp_path, text), tmp_path), pairwise(RECORDS))
+
+
+def test_a_title_that_is_left_out_is_named(tmp_path):
+    summary = ingest(saved(tmp_path, "Orders\n" + CLEAN), tmp_path / "corpus")
+    assert any("line 2 is taken as the header" in each and "'Orders'" in each for each in summary["warnings"])
+
+
+def test_one_column_whose_cells_hold_bars(tmp_path):
+    assert_close(
+        matrix_of(saved(tmp_path, "tags\na|b\nc|d\n"), tmp_path), pairwise([{"tags": "a|b"}, {"tags": "c|d"}])
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace('"Bo, Jr."', "Bo, Jr."), "line 3: it has 4 cells, and the header has 3"),
+        (CLEAN + "Total,1227.75\n", "line 6: it has 2 cells"),
+        (CLEAN.replace("Cy", '"Cy'), "line 4: a quoted cell does not end"),
+        (CLEAN.partition("\n")[2], "line 1: it holds numbers where the columns' names should be"),
+        (CLEAN.replace("day", "price"), "2 columns are named 'price'"),
+        (CLEAN.replace("price", ""), "'1234.5' in a column that has no name"),
+        (CLEAN.replace("Cy", "Cé").encode("cp1252"), "line 4: it is not text in the given encoding"),
+        (CLEAN.encode("utf-16"), "line 1: it is not text in the given encoding"),
+        ("name,price\n", "hold no records"),
+    ],
+    ids=range(9),
+)
+def test_a_table_that_cannot_be_read(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        ingest(saved(tmp_path, text), tmp_path / "corpus")
+
+
+@pytest.mark.parametrize(
+    "spelled",
+    [
+        ["2024/1/31 14:05", "2024/02/01", "2023.12.05"],
+        ["31/01/2024 14:05:00", "1/2/2024", "5/12/23"],
+        ["1/31/2024 2:05 PM", "02/01/24 12:00 am", "12-05-2023"],
+        ["31 Jan 2024 15:05 +0100", "01-FEB-24", "Tue, 5 December 2023 00:00:00 GMT"],
+        ["January 31st, 2024 at 2:05pm", "Feb. 1 2024", "2023-12-05"],
+    ],
+    ids=str,
+)
+def test_dates_in_other_spellings(spelled):
+    fields = {"$": {"scale": 86400}}
+    assert_close(
+        pairwise(spelled, fields=fields),
+        pairwise(["2024-01-31T14:05", "2024-02-01", "2023-12-05"], fields=fields),
+    )
+
+
+@pytest.mark.parametrize(
+    "values",
+    [["1.2.24", "1.3.24", "2.0.11"], ["31/02/2024", "30/02/2024", "1/1/2024"], ["1,5", "2,5", "7,25"]],
+)
+def test_json_strings_that_only_look_like_dates_or_numbers_stay_strings(values):
+    assert_close(pairwise(values), pairwise(values, fields={"$": {"kind": "string"}}))
+
+
+@pytest.mark.parametrize(
+    ("cells", "readings"),
+    [
+        (["01/02/2024", "01/03/2024", "04/02/2024"], {"dmy": [31, 60, 34], "mdy": [1, 2, 92]}),
+        (['"1,234"', '"5,000"', "17"], {"point": [1234, 5000, 17], "comma": [1.234, 5, 17]}),
+    ],
+    ids=["dates", "numbers"],
+)
+def test_what_can_be_read_in_two_ways_is_refused_until_one_is_chosen(tmp_path, cells, readings):
+    path = saved(tmp_path, "x,y\n" + "".join(f"{cell},a\n" for cell in cells))
+    with pytest.raises(InputError, match=f"(?s)can be read in two ways.*{'.*'.join(readings)}"):
+        ingest(path, tmp_path / "corpus")
+    for spelling, values in readings.items():
+        assert_close(matrix_of(path, tmp_path, fields={"x": {"spelling": spelling}}), pairwise(values))
+    assert matrix_of(path, tmp_path, fields={"x": {"kind": "category"}}).max() == 1
+
+
+def test_points_that_may_mark_thousands_are_pointed_out(tmp_path):
+    summary = ingest(saved(tmp_path, "x;y\n1.234;a\n567;a\n2.000;a\n"), tmp_path / "corpus")
+    assert any("spelling: comma" in each for each in summary["warnings"])
+
+
+@pytest.mark.usefixtures("small_pieces")
+def test_one_late_value_decides_the_spelling_of_all(tmp_path):
+    days = [1 + row % 12 for row in range(200)] + [25]
+    path = saved(tmp_path, "day,n\n" + "".join(f"{day}/01/2024,{day}{'.5' * (day > 12)}\n" for day in days))
+    assert_close(
+        matrix_of(path, tmp_path), pairwise([{"day": day, "n": day + 0.5 * (day > 12)} for day in days])
+    )
+
+
+def test_codes_stay_text(tmp_path):
+    records = [{"zip": code, "phone": f"+4917{code}"} for code in ("01234", "12345", "99999")]
+    path = saved(tmp_path, "zip,phone\n" + "".join(f"{each['zip']},{each['phone']}\n" for each in records))
+    assert_close(matrix_of(path, tmp_path), pairwise(records))
