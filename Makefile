@@ -35,5 +35,7 @@ lint: setup
 benchmark: setup
 	$(BIN)/python benchmarks/one_core.py
 	$(BIN)/python benchmarks/real_records.py
+	$(BIN)/python benchmarks/ingestion.py
+	$(BIN)/python benchmarks/graphs.py
 	$(BIN)/python benchmarks/nights.py
 	$(BIN)/python benchmarks/gradients.py

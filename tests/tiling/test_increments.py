@@ -58,10 +58,8 @@ def assert_as_from_scratch(corpus, out, **options):
 def test_after_any_changes_a_run_equals_one_from_scratch(tmp_path, monkeypatch, seed, question, against):
     monkeypatch.setattr(sizing, "_LARGEST_BAND", 32)
     random, out = np.random.default_rng(seed), tmp_path / "result"
-    lakes = [
-        Lake(tmp_path / f"lake{side}", orders(110 - 40 * side, seed=side)) for side in range(1 + against)
-    ]
-    options = question | {"against": lakes[1].corpus if against else None, "tile": [None, 10][seed % 2]}
+    lakes = [Lake(tmp_path / f"lake{side}", orders(80 - 30 * side, seed=side)) for side in range(1 + against)]
+    options = question | {"against": lakes[1].corpus if against else None, "tile": [None, 20][seed % 2]}
     pairs(lakes[0].corpus, out, **options)
     for night in range(3):
         for turn in range(1 + night % 2):  # a result may miss an append

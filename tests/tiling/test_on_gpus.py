@@ -167,4 +167,7 @@ def test_a_task_whose_reduction_runs_out_of_memory_is_redone(corpus, tmp_path, m
 
 def test_a_gpu_s_task_has_several_tiles_to_overlap():
     budget = sizing.share_memory(128 * 10**9, 80 * 10**9, 100, 100, lambda side, _: 28 * side**2)
-    assert [sizing.fitted_to_tasks(budget, side, 1024).block_rows for side in (8192, 2**17)] == [2048, 16384]
+    assert [sizing.fitted_to_tasks(budget, side, 1024, 1e9).block_rows for side in (8192, 2**17)] == [
+        2048,
+        16384,
+    ]
