@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -24,8 +25,8 @@ def token(value: Any) -> str:
     """The text by which a value is told from others: 1, 1.0 and "1" share theirs."""
     if isinstance(value, str):
         return value
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
+    if isinstance(value, float) and math.isfinite(value):
+        return str(int(value)) if value.is_integer() else float.__repr__(value)
     return json.dumps(value, sort_keys=True, ensure_ascii=False, default=str)
 
 

@@ -44,6 +44,14 @@ class TableBatch:
     def __len__(self) -> int:
         return int(self._starts[-1])
 
+    def extend(self, source: str, rows: Rows) -> None:
+        if self.parts and self.parts[-1].source == source:
+            last = self.parts.pop().rows
+            rows = Rows(
+                pa.concat_tables([last.table, rows.table]), np.concatenate([last.numbers, rows.numbers])
+            )
+        self.parts.append(_Part(source, rows))
+
     def only(self, rows: Index) -> "TableBatch":
         starts = self._starts
         own = np.split(rows, np.searchsorted(rows, starts[1:-1]))
@@ -102,7 +110,7 @@ class TableReader:
                         yield batch
                         batch, room = TableBatch(batch.number + 1), self.piece.batch_bytes
                     stop = min(start + int(room / row_bytes) + 1, len(table))
-                    _extend(batch, _Part(file.url, Rows(table[start:stop], numbers[start:stop])))
+                    batch.extend(file.url, Rows(table[start:stop], numbers[start:stop]))
                     room, start = room - int((stop - start) * row_bytes), stop
         if batch.parts:
             yield batch
@@ -132,14 +140,6 @@ def ids_in(table: pa.Table, path: Path) -> pa.Array:
 
 def _as_records(table: pa.Table) -> pa.StructArray:
     return table.to_struct_array().combine_chunks()
-
-
-def _extend(batch: TableBatch, part: _Part) -> None:
-    if batch.parts and (last := batch.parts[-1]).source == part.source:
-        table = pa.concat_tables([last.rows.table, part.rows.table])
-        part = _Part(part.source, Rows(table, np.concatenate([last.rows.numbers, part.rows.numbers])))
-        batch.parts.pop()
-    batch.parts.append(part)
 
 
 def _without(column: Column, path: Path) -> Column:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +15,12 @@ from treepairs.columns.roles import lift, role_array, with_whole_numbers
 from treepairs.columns.shredding import shred
 from treepairs.errors import InputError, StoreError
 from treepairs.runtime.storage import Place
+from treepairs.sources import json_columns, json_lines
 from treepairs.sources.filters import holds_in_records
 from treepairs.sources.pieces import Piece
 from treepairs.sources.records import (
     BadRecordError,
+    Batch,
     Raw,
     ReadOptions,
     Reject,
@@ -26,8 +30,11 @@ from treepairs.sources.records import (
     place_name,
     text_of,
 )
-from treepairs.sources.source import Feed
+from treepairs.sources.source import Feed, Rows
 from treepairs.sources.streams import DAMAGE, FileFeed
+from treepairs.sources.table_reading import TableBatch
+
+_Found = tuple[str, Feed, Raw]
 
 
 class _Origin(NamedTuple):
@@ -87,36 +94,59 @@ class TextReader:
         self.lines = 0  # read so far from the current file
         self.remarks: list[str] = []
 
-    def batches(self) -> Iterator[TextBatch]:
-        piece, batch, length = self.piece, TextBatch(0, self.first.is_untyped), 0
+    def batches(self) -> Iterator[Batch]:
+        piece, number, length, found = self.piece, 0, 0, list[_Found]()
         for file, feed in zip(piece.files, piece.feeds, strict=True):
-            for line, size, payload, text in _raws(file.url, feed, self.options):
-                self.lines = line
+            for raw in _raws(file.url, feed, self.options):
                 if length >= piece.batch_bytes:
-                    yield from self._unless_empty(batch)
-                    batch, length = TextBatch(batch.number + 1, batch.is_untyped), 0
-                length += size + 32  # so that a batch of tiny records is bounded too
-                if batch.number % piece.turns != piece.turn:
-                    continue
-                if isinstance(payload, Remark):
-                    self.remarks.append(f"{place_name(file.url, line)} {payload.text}.")
-                    continue
-                try:
-                    for record in feed.decode(payload):
-                        batch.records.append(record)
-                        batch.origins.append(_Origin(file.url, line, text))
-                except ValueError as error:
-                    batch.rejects.append(Reject(file.url, line, (text or "").removesuffix("\n"), str(error)))
-        yield from self._unless_empty(batch)
+                    yield from self._decoded(number, found)
+                    number, length = number + 1, 0
+                self.lines, length = raw.line, length + raw.size + 32  # so that tiny records fill a batch too
+                if number % piece.turns == piece.turn:
+                    found.append((file.url, feed, raw))
+        yield from self._decoded(number, found)
 
-    def _unless_empty(self, batch: TextBatch) -> Iterator[TextBatch]:
-        kept = batch
-        if self.options.where and batch.records and not self.first.keeps_all:
-            kept = batch.only(np.flatnonzero(holds_in_records(self.options.where, batch.records)))
-            kept.rejects = batch.rejects
-            batch.clear()
-        if kept.records or kept.rejects:
-            yield kept
+    def _decoded(self, number: int, found: list[_Found]) -> Iterator[Batch]:
+        """Empties the list."""
+        batch = self._in_columns(number, found) or self._one_by_one(number, found)
+        found.clear()
+        if len(batch) or batch.rejects:
+            yield batch
+
+    def _in_columns(self, number: int, found: list[_Found]) -> Batch | None:
+        if self.options.where or not all(
+            getattr(feed, "format", None) is json_lines.FORMAT for feed in self.piece.feeds
+        ):
+            return None
+        filled = [(url, raw) for url, _, raw in found if not raw.payload.isspace()]
+        table = json_columns.table_of(
+            [raw.payload.removeprefix("\ufeff") for _, raw in filled], self.options.roles
+        )
+        if table is None:
+            return None
+        batch = TableBatch(number)
+        for url, own in groupby(filled, itemgetter(0)):
+            lines = np.array([raw.line for _, raw in own])
+            batch.extend(url, Rows(table[: len(lines)], lines))
+            table = table[len(lines) :]
+        return batch
+
+    def _one_by_one(self, number: int, found: list[_Found]) -> Batch:
+        batch = TextBatch(number, self.first.is_untyped)
+        for url, feed, (line, _, payload, text) in found:
+            if isinstance(payload, Remark):
+                self.remarks.append(f"{place_name(url, line)} {payload.text}.")
+                continue
+            try:
+                for record in feed.decode(payload):
+                    batch.records.append(record)
+                    batch.origins.append(_Origin(url, line, text))
+            except ValueError as error:
+                batch.rejects.append(Reject(url, line, (text or "").removesuffix("\n"), str(error)))
+        if not self.options.where or not batch.records or self.first.keeps_all:
+            return batch
+        kept = batch.only(np.flatnonzero(holds_in_records(self.options.where, batch.records)))
+        return replace(kept, rejects=batch.rejects)
 
 
 def each_record(feed: FileFeed, options: ReadOptions) -> Iterator[tuple[int, Any]]:
