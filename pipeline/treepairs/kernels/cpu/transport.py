@@ -10,6 +10,7 @@ import numpy as np
 
 from treepairs.kernels.cpu.compiler import Array, inline, kernel
 from treepairs.kernels.cpu.lanes import LANES, load, store, transpose
+from treepairs.kernels.cpu.small_matchings import SMALL, match_small
 from treepairs.kernels.cpu.solvers import Search, assignment, transport
 from treepairs.kernels.cpu.tables import Table, padded, scratch, to_numpy, transposed, zeros
 from treepairs.kernels.interface import Bags
@@ -27,24 +28,40 @@ class Side(NamedTuple):
 
 def cheapest_transport(items: Table, rows: Bags, columns: Bags, partial: bool, matched: int = 0) -> Table:
     """Pairs of one size, up to `matched`, are left at 0: a GPU has solved them."""
-    out = _where_larger(items, rows, columns, partial, matched)
-    rest = out if rows is columns else _where_larger(transposed(items), columns, rows, partial, matched)
+    flipped = items if rows is columns else transposed(items)
+    out = _where_larger(items, flipped, rows, columns, partial, matched)
+    rest = out if rows is columns else _where_larger(flipped, items, columns, rows, partial, matched)
     np.maximum(out.strips, transposed(rest).strips, out=out.strips)
     return out
 
 
-def _where_larger(items: Table, larger: Bags, others: Bags, partial: bool, matched: int) -> Table:
+def _where_larger(
+    items: Table, flipped: Table, larger: Bags, others: Bags, partial: bool, matched: int
+) -> Table:
     """The distances from each bag to the bags that come before it; 0 for the other pairs."""
     out, work = zeros(len(larger), len(others)), workspace(items, larger, partial)
-    _solve_pairs(
-        items.strips, side(larger), side(others), partial, matched, larger is others, *work, out.strips
-    )
+    smaller = np.searchsorted(others.sizes, larger.sizes)
+    before = np.where(larger.sizes > matched, _count_before(larger, others), smaller)
+    unequal = np.zeros_like(smaller) if partial else smaller  # these need transport, and the rest a matching
+    match_small(flipped, larger, others, np.stack([unequal, before], axis=1), partial, out)
+    left = np.where(larger.sizes > SMALL, before, unequal)
+    _solve_pairs(items.strips, side(larger), side(others), left, partial, *work, out.strips)
     if larger.sizes[-1] > LARGEST_TRANSPORT and not partial:
         costs = to_numpy(items)
         for strip, bag, lane in np.argwhere(out.strips == _LEFT_TO_POT):
             pairs, plan = plan_by_pot(costs, larger.at(bag), others.at(strip * LANES + lane))
             out.strips[strip, bag, lane] = plan @ costs[pairs]
     return out
+
+
+def _count_before(bags: Bags, others: Bags) -> Array:
+    """How many of the others come before each bag, by size and then digest."""
+    if bags is others:
+        return np.arange(len(bags))
+    order = np.lexsort([np.append(others.digests, bags.digests), np.append(others.sizes, bags.sizes)])
+    counts = np.flatnonzero(order >= len(others)) - np.arange(len(bags))
+    # The empty bag is out of that order, but two lone items are as far apart either way round.
+    return np.maximum(counts, np.searchsorted(others.sizes, 2))
 
 
 def side(bags: Bags) -> Side:
@@ -63,32 +80,24 @@ def _solve_pairs(
     table: Array,
     larger: Side,
     others: Side,
+    counts: Array,
     partial: bool,
-    matched: int,
-    same: bool,
     costs: Array,
     square: Array,
     matching: Search,
     moving: Search,
     out: Array,
 ) -> None:
-    for bag in range(len(larger.digests)):
+    """Each bag meets so many of the others, from the first on."""
+    for bag in range(len(counts)):
         own = larger.items[larger.offsets[bag] : larger.offsets[bag + 1]]
         width = len(own)
-        lay_along_lanes(table, own, costs, square)
-        for other in range(bag if same else len(others.digests)):
+        if counts[bag]:
+            lay_along_lanes(table, own, costs, square)
+        for other in range(counts[bag]):
             rows = others.items[others.offsets[other] : others.offsets[other + 1]]
-            if len(rows) > width:
-                break
-            if len(rows) == width and (
-                width <= matched or (others.digests[other] > larger.digests[bag] and not same)
-            ):
-                continue
             if partial or len(rows) == width:
-                if width <= 3:
-                    total = _match_tiny(costs, rows, others.null, width)
-                else:
-                    total = assignment(matching, costs, rows, others.null, width)
+                total = assignment(matching, costs, rows, others.null, width)
                 distance = total if partial else total / width
             elif len(rows) == 1:
                 distance = _mean(costs[rows[0], :width])
@@ -107,22 +116,6 @@ def lay_along_lanes(table: Array, items: Array, costs: Array, square: Array) -> 
             for lane in range(LANES):
                 store(square, (lane,), load(table, (strip, items[min(at + lane, len(items) - 1)])))
             transpose(square, (0,), costs, (strip * LANES, at))
-
-
-@inline
-def _match_tiny(costs: Array, rows: Array, null: int, width: int) -> float:
-    a = costs[rows[0]]
-    if width == 1:
-        return a[0]
-    b = costs[rows[1] if len(rows) > 1 else null]
-    if width == 2:
-        return min(a[0] + b[1], a[1] + b[0])
-    c = costs[rows[2] if len(rows) > 2 else null]
-    return min(
-        a[0] + min(b[1] + c[2], b[2] + c[1]),
-        a[1] + min(b[0] + c[2], b[2] + c[0]),
-        a[2] + min(b[0] + c[1], b[1] + c[0]),
-    )
 
 
 @inline
