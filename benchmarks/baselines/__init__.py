@@ -1,0 +1,1 @@
+"""What the HTD paper's experiments are measured against: boosting, HMIL and graph neural networks."""
