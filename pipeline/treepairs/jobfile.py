@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 
 from treepairs import upkeep
+from treepairs.analysis import annotating, outlying
+from treepairs.analysis.evaluation import evaluating
+from treepairs.analysis.report import reporting
 from treepairs.corpus import ingestion, options
 from treepairs.errors import InputError, did_you_mean
 from treepairs.learning import learner
@@ -34,6 +37,10 @@ _COMMANDS = {
     "learn": _Command(learner.learn, Options),
     "pairs": _Command(pairing.pairs, pairing.check_options),
     "export": _Command(exporting.export, exporting.check_options),
+    "annotate": _Command(annotating.annotate, annotating.check_options),
+    "evaluate": _Command(evaluating.evaluate, evaluating.check_options),
+    "outliers": _Command(outlying.outliers, outlying.check_options),
+    "report": _Command(reporting.report, reporting.check_options),
     "clean": _Command(upkeep.clean, upkeep.check_options),
 }
 
@@ -42,7 +49,8 @@ _TYPES: dict[str, Any] = {
     "sources": str | list[str],
     "fields": str | dict[str, Any],
     **dict.fromkeys(("knn", "tile", "workers", "seed", "steps", "shards", "batch", "draws", "depth"), int),
-    **dict.fromkeys(("radius", "rate", "penalty", "keep_days"), float),
+    **dict.fromkeys(("k", "top", "repeats", "sample", "min_class_size", "min_cluster_size"), int),
+    **dict.fromkeys(("radius", "rate", "penalty", "keep_days", "duplicates"), float),
     **dict.fromkeys(("dry_run", "rebuild", "ignore_labels", "append", "distinct", "groups"), bool),
 }
 _SHARED = ("workers", "scheduler", "device", "memory_limit")

@@ -1,1 +1,1 @@
-"""From distances to answers."""
+"""From distances to answers: scores, outliers, explanations and reports."""

@@ -9,10 +9,10 @@ import typer
 from typer import Argument, Option
 
 import treepairs
-from treepairs.cli import rendering
+from treepairs.cli import answers, rendering
 
 app = typer.Typer(
-    help="Exact distances between nested records: ingest them, learn from labels, compute pairs.",
+    help="Exact distances between nested records: ingest them, learn from labels, compute pairs, ask why.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -38,6 +38,12 @@ Bag = Annotated[
     str | None, Option(metavar="KIND", help="For every bag: chamfer, hausdorff, wasserstein or partial.")
 ]
 
+Result = Annotated[str, Argument(metavar="RESULT")]
+K = Annotated[
+    int | None, Option("--k", metavar="K", help="How many neighbours count. [default: --knn, or 10]")
+]
+Moved = Annotated[str | None, Option(metavar="CORPUS", help="Where it is now, if it has moved since pairs.")]
+
 
 def _role(name: str) -> Any:
     return Option(metavar="FIELD", help=f'The field with the {name}, or "" for none. [default: {name}]')
@@ -53,6 +59,11 @@ def _call(command: str, render: Callable[[dict[str, Any]], None], arguments: dic
         print(json.dumps(summary, indent=2))
     else:
         render(summary)
+
+
+def _show_steps(summary: dict[str, Any]) -> None:
+    for step in summary["steps"]:
+        (vars(rendering) | vars(answers))[step["command"]](step)
 
 
 def _show_version(wanted: bool) -> None:
@@ -97,7 +108,7 @@ def ingest(
         int | None, Option(metavar="L", help="How far to unroll a graph's nodes. [default: 3]")
     ] = None,
     preset: Annotated[
-        str | None, Option(metavar="tmd|edit", help="Tree Mover's, or unit-cost edit distance.")
+        str | None, Option(metavar="NAME", help="Other defaults: tmd, edit or near-duplicates.")
     ] = None,
     encoding: Annotated[str, Option(metavar="E", help="Of the text.")] = "utf-8",
     on_error: Annotated[str, Option(metavar="fail|quarantine", help="What a bad record does.")] = "fail",
@@ -181,7 +192,7 @@ def pairs(
 
 @app.command()
 def export(
-    result: Annotated[str, Argument(metavar="RESULT")],
+    result: Result,
     file: Annotated[str, Argument(metavar="FILE|TABLE")],
     format: Annotated[
         str | None, Option(metavar="F", help="npy, parquet, csv, delta or iceberg. [default: by name]")
@@ -191,6 +202,91 @@ def export(
 ) -> None:
     """Write a result to a file, or to a Delta or Iceberg table in one commit."""
     _call("export", rendering.export, locals())
+
+
+@app.command()
+def evaluate(
+    corpus: Annotated[str, Argument(metavar="CORPUS")],
+    task: Annotated[str, Option(metavar="classify|anomaly|cluster", help="What to score.")] = "classify",
+    model: Annotated[
+        str | None, Option("--model", metavar="MODEL", help="Score this learned distance.")
+    ] = None,
+    learn: Annotated[
+        str | None, Option(metavar="nca|triplet|random|gp", help="Learn one for each split.")
+    ] = None,
+    bag: Bag = None,
+    method: Annotated[str | None, Option(metavar="knn|svm|gp", help="Only this one. [default: all]")] = None,
+    repeats: Annotated[
+        int | None, Option(metavar="N", help="Random splits. [default: the corpus's own, or 5]")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="The same seed gives the same splits.")] = 0,
+    draws: Annotated[
+        int | None, Option(metavar="N", help="anomaly: sets of weights to try. [default: 500]")
+    ] = None,
+    normal: Annotated[
+        str | None, Option(metavar="LABEL", help="anomaly: the normal class. [default: the largest]")
+    ] = None,
+    min_class_size: Annotated[int, Option(metavar="N", help="Leave out smaller classes.")] = 1,
+    sample: Annotated[int, Option(metavar="N", help="The most records to use.")] = 10_000,
+    device: Device = "auto",
+    memory_limit: MemoryLimit = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    as_json: Json = False,
+) -> None:
+    """Score the distance against the labels, with all settings chosen on other records."""
+    _call("evaluate", answers.evaluate, locals())
+
+
+@app.command()
+def outliers(
+    result: Result,
+    top: Annotated[int, Option(metavar="N", help="How many to list.")] = 20,
+    k: K = None,
+    as_json: Json = False,
+) -> None:
+    """Rank records by the distance to their K-th nearest. Needs no labels."""
+    _call("outliers", answers.outliers, locals())
+
+
+@app.command()
+def explain(
+    result: Result,
+    id: Annotated[str, Argument(metavar="ID")],
+    other_id: Annotated[str | None, Argument(metavar="[ID]")] = None,
+    k: K = None,
+    corpus: Moved = None,
+    against: Moved = None,
+    as_json: Json = False,
+) -> None:
+    """Say why two records are so far apart, or why one stands apart from its nearest."""
+    _call("explain", answers.explain, locals())
+
+
+@app.command()
+def annotate(
+    result: Result,
+    file: Annotated[str, Argument(metavar="FILE.parquet")],
+    k: K = None,
+    duplicates: Annotated[float, Option(metavar="R", help="Records this close are near-duplicates.")] = 0.0,
+    min_cluster_size: Annotated[int, Option(metavar="N", help="For HDBSCAN; 0 leaves clusters out.")] = 10,
+    as_json: Json = False,
+) -> None:
+    """Write each record's predicted label, anomaly score, cluster and group of near-duplicates."""
+    _call("annotate", answers.annotate, locals())
+
+
+@app.command()
+def report(
+    result: Result,
+    out: Annotated[str, Option(metavar="FILE.html", help="The page to write.")],
+    sample: Annotated[int, Option(metavar="N", help="The most records on the map.")] = 2000,
+    corpus: Moved = None,
+    against: Moved = None,
+    as_json: Json = False,
+) -> None:
+    """Write one page that works offline: a map, a dendrogram, weights, outliers and nearest pairs."""
+    _call("report", answers.report, locals())
 
 
 @app.command()
@@ -217,4 +313,4 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run the steps of a job file."""
-    _call("run", rendering.run, locals())
+    _call("run", _show_steps, locals())

@@ -1,8 +1,8 @@
-"""Summaries, for a person at a terminal."""
+"""Summaries of corpora, models and results, for a person at a terminal."""
 
-import os
 from typing import Any
 
+from treepairs.cli.layout import branches, print_table, quoted, short
 from treepairs.runtime.units import duration, plural, quantity, size
 
 Summary = dict[str, Any]
@@ -12,7 +12,7 @@ def ingest(summary: Summary) -> None:
     counts = f"{plural(summary['records'], 'record')} with {plural(summary['fields'], 'field')} to compare"
     changes = [f"{summary[name]:,} {name}" for name in ("added", "updated", "deleted") if summary.get(name)]
     changed = f" ({', '.join(changes)})" if changes else ""
-    print(f"{_short(summary['corpus'])}: {counts}{changed}, in {duration(summary['seconds'])}.")
+    print(f"{short(summary['corpus'])}: {counts}{changed}, in {duration(summary['seconds'])}.")
 
 
 def learn(summary: Summary) -> None:
@@ -24,12 +24,12 @@ def learn(summary: Summary) -> None:
             *(f"{field[name]:.3g}" if name in field else "" for name in ("weight", "missing", "beta")),
             _share(field),
         ]
-        for branch, field in zip(_branches([field["level"] for field in fields]), fields, strict=True)
+        for branch, field in zip(branches([field["level"] for field in fields]), fields, strict=True)
     ]
-    _table([["field", "kind", "weight", "missing", "beta", "share"], *rows], "<<>>>>")
+    print_table([["field", "kind", "weight", "missing", "beta", "share"], *rows], "<<>>>>")
     took = f", in {duration(summary['seconds'])}" if "seconds" in summary else ""
     print(
-        f"\n{_short(summary['model'])}: {summary['method']} on {plural(summary['records'], 'record')}{took}."
+        f"\n{short(summary['model'])}: {summary['method']} on {plural(summary['records'], 'record')}{took}."
     )
     if summary["edited"]:
         print("Its fields.yaml has been edited since, so its shares and accuracy are not known.")
@@ -74,19 +74,13 @@ def pairs(summary: Summary) -> None:
 
 def export(summary: Summary) -> None:
     state = next((f"{name} {summary[name]}" for name in ("version", "snapshot") if name in summary), None)
-    print(f"{_short(summary['file'])}: {state or size(summary['bytes'])}.")
+    print(f"{short(summary['file'])}: {state or size(summary['bytes'])}.")
 
 
 def clean(summary: Summary) -> None:
     what = f"{plural(summary['generations'], 'generation')} and {plural(summary['files'], 'file')}"
     verb = "would remove" if summary["dry_run"] else "removed"
-    print(f"{_short(summary['path'])}: {verb} {what}, {size(summary['bytes'])}.")
-
-
-def run(summary: Summary) -> None:
-    renderers = {each.__name__: each for each in (ingest, learn, pairs, export, clean)}
-    for step in summary["steps"]:
-        renderers[step["command"]](step)
+    print(f"{short(summary['path'])}: {verb} {what}, {size(summary['bytes'])}.")
 
 
 def inspect(summary: Summary) -> None:
@@ -94,7 +88,7 @@ def inspect(summary: Summary) -> None:
 
 
 def _result(summary: Summary) -> str:
-    name, rows = _short(summary["result"]), summary["rows"]
+    name, rows = short(summary["result"]), summary["rows"]
     noun = "distinct record" if summary["distinct"] else "record"
     if summary["neighbors"] is None:
         return f"{name}: a {rows:,} x {summary['columns']:,} matrix{f' of {noun}s' * summary['distinct']}."
@@ -112,17 +106,17 @@ def _distances(summary: Summary) -> None:
             [
                 f"{row['quantile']:.0%}",
                 f"{row['distance']:.5g}",
-                f"{_text(row['id'])} and {_text(row['neighbor_id'])}",
+                f"{quoted(row['id'])} and {quoted(row['neighbor_id'])}",
             ]
             for row in summary["quantiles"]
         ]
-        _table([["quantile", "distance", "for example"], *rows], ">><")
+        print_table([["quantile", "distance", "for example"], *rows], ">><")
 
 
 def _corpus(summary: Summary) -> None:
     stored = f"{plural(summary['partitions'], 'partition')}, {size(summary['bytes'])}"
     aside = f" {summary['quarantined']:,} more were set aside." if summary["quarantined"] else ""
-    print(f"{_short(summary['path'])}: {plural(summary['records'], 'record')} in {stored}.{aside}\n")
+    print(f"{short(summary['path'])}: {plural(summary['records'], 'record')} in {stored}.{aside}\n")
     fields = summary["fields"]
     rows = [
         [
@@ -132,19 +126,9 @@ def _corpus(summary: Summary) -> None:
             _share(field),
             _values(field),
         ]
-        for branch, field in zip(_branches([field["level"] for field in fields]), fields, strict=True)
+        for branch, field in zip(branches([field["level"] for field in fields]), fields, strict=True)
     ]
-    _table([["field", "kind", "count", "share", "values"], *rows], "<<>><")
-
-
-def _branches(depths: list[int]) -> list[str]:
-    """The lines of a tree, drawn from the bottom up."""
-    lines, continues = [], [False] * (max(depths) + 1)
-    for depth in reversed(depths):
-        above = "".join("│ " if continues[level] else "  " for level in range(1, depth))
-        lines.append(above + ("├ " if continues[depth] else "└ ") if depth else "")
-        continues[depth:] = [True] + [False] * (len(continues) - depth - 1)
-    return lines[::-1]
+    print_table([["field", "kind", "count", "share", "values"], *rows], "<<>><")
 
 
 def _kind(field: Summary) -> str:
@@ -167,24 +151,5 @@ def _values(field: Summary) -> str:
     elif field["kind"] == "vector":
         parts.append(plural(len(field["center"]), "component"))
     elif field["kind"] != "ignore" and field.get("examples"):
-        parts.append(f"{field['distinct']:,} distinct, as {_text(field['examples'][0], 32)}")
+        parts.append(f"{field['distinct']:,} distinct, as {quoted(field['examples'][0], 32)}")
     return "; ".join(filter(None, parts))
-
-
-def _table(rows: list[list[str]], alignment: str) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print(
-            "  ".join(
-                f"{cell:{side}{width}}" for cell, side, width in zip(row, alignment, widths, strict=True)
-            ).rstrip()
-        )
-
-
-def _text(value: Any, most: int = 80) -> str:
-    """Quoted, so that no control character in the data reaches the terminal."""
-    return repr(value[: most - 1] + "…" if isinstance(value, str) and len(value) > most else value)
-
-
-def _short(url: str) -> str:
-    return url.removeprefix(os.getcwd() + os.sep)

@@ -24,6 +24,7 @@ Index = NDArray[np.int64]
 NO_SLOTS: Index = np.empty(0, np.int64)
 TEXT = pa.large_string()
 TEXT_KEY = "#text"  # an XML element that has no attributes is just the value of this key
+GRAPH_KEY = "#graph"  # in a record that is a node: the name of its graph's table
 
 # Integers beyond 64 bits are kept as their digits, so that no two become one. Untyped text is that of
 # CSV and XML, which does not say whether it is a number.

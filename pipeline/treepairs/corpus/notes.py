@@ -22,7 +22,7 @@ def notes(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:
 
 def row_keys(inferred: Inferred) -> Iterator[str]:
     for field in inferred.schema.walk():
-        if field.note.startswith(rules.ROW_KEY):
+        if field.note.startswith((rules.ROW_KEY, rules.EVENT_TIME)):
             kind = rules.choose(field.path, inferred.summaries[field.path], drop_row_keys=False).kind
             line = override_line(field.path, kind)
             yield f'"{spell(field.path)}" is ignored as {field.note}. To keep it, give --fields:  {line}'

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from msgspec import structs
 
-from treepairs.columns.column import TEXT, Column, Index, concatenate, offsets_of, spans
+from treepairs.columns.column import GRAPH_KEY, TEXT, Column, Index, concatenate, offsets_of, spans
 from treepairs.columns.paths import Path
 from treepairs.columns.roles import as_type
 from treepairs.corpus import encoding
@@ -19,7 +19,6 @@ from treepairs.corpus.manifest import Partition, Role
 from treepairs.metric.distance import Block, Distance
 from treepairs.runtime import parquet
 from treepairs.runtime.storage import Place
-from treepairs.schema.fields import GRAPH_KEY
 from treepairs.schema.summarising import summarise
 from treepairs.schema.summary import Summary
 from treepairs.sources.records import place_name

@@ -8,8 +8,9 @@ from treepairs.learning.gaussian_process import GaussianProcess
 from treepairs.learning.journal import Journal
 from treepairs.learning.neighbourhoods import Neighbourhoods
 from treepairs.learning.objective import Objective
+from treepairs.learning.options import DRAWS
 from treepairs.learning.scoring import UNLEARNED, Outcome, compared
-from treepairs.learning.search import DRAWS, search
+from treepairs.learning.search import search
 from treepairs.learning.texts.documents import forget_documents
 from treepairs.learning.texts.training import learned_tree
 from treepairs.learning.training import shard_count, train

@@ -8,6 +8,7 @@ from typing import Any
 from treepairs.errors import InputError, require_choice
 from treepairs.schema.fields import BAG_DISTANCES
 
+DRAWS = 500
 _BY_GRADIENT = ("nca", "triplet", "gp")
 _CHOICES = {
     "method": (*_BY_GRADIENT, "random"),

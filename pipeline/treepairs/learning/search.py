@@ -4,15 +4,14 @@ import numpy as np
 
 from treepairs.learning.course import Course
 from treepairs.learning.journal import Journal
+from treepairs.learning.options import DRAWS
 from treepairs.learning.scoring import FOLDS, Lists, Score, held_out, matrix_of, score
 from treepairs.runtime.progress import progress
 from treepairs.schema.fields import Field
-from treepairs.schema.settings import learnable, with_settings
+from treepairs.schema.settings import UNCHANGED, drawn
 
-DRAWS = 500
 _MOST_ROWS, _SAMPLE_SECONDS = 512, 0.03
 _DRAWS_IN_A_TASK = 10
-_UNCHANGED = -1
 
 
 def search(course: Course, journal: Journal) -> tuple[Field, Score, Score]:
@@ -31,21 +30,9 @@ def search(course: Course, journal: Journal) -> tuple[Field, Score, Score]:
     ) as advance:
         losses = np.concatenate(journal.each(_losses, tasks, advance, course, rows))
     chosen = (losses.sum(axis=1, keepdims=True) - losses).argmin(axis=0).tolist()
-    scores = pool.in_order(_scores, [*chosen, _UNCHANGED], course, rows)
+    scores = pool.in_order(_scores, [*chosen, UNCHANGED], course, rows)
     best = drawn(schema, course.options.seed, int(losses.sum(axis=1).argmin()))
     return best, Score.joined(scores[FOLDS]), Score.joined([scores[fold][fold] for fold in range(FOLDS)])
-
-
-def drawn(schema: Field, seed: int, draw: int) -> Field:
-    """Each weight is uniform up to 100 with probability 0.35, or else exponential with mean 9. A 0 stays."""
-    if draw == _UNCHANGED:
-        return schema
-    random = np.random.default_rng([seed, 2, draw])
-    weights = [key for key, value in learnable(schema).items() if key[1] == "weight" and value]
-    return with_settings(
-        schema,
-        {key: random.uniform(0, 100) if random.random() < 0.35 else random.exponential(9) for key in weights},
-    )
 
 
 def _losses(draws: range, course: Course, rows: int) -> list[list[float]]:

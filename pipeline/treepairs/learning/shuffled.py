@@ -6,6 +6,7 @@ orders a run of rows by chunk, and each task of the second collects one chunk fr
 
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from treepairs.columns.column import Column, Index, concatenate
 from treepairs.corpus import encoding
-from treepairs.corpus.records import Records, take_rows
+from treepairs.corpus.records import take_rows
 from treepairs.learning.labels import GROUP, Labelled
 from treepairs.metric.distance import Block, Distance
 from treepairs.runtime import parquet
@@ -29,6 +30,19 @@ _CHUNK_ITEMS = 2**20
 _GROUP_ROWS = 64  # in a row group of the first pass's files
 _DEALT = ["row", "class", "group", "place"]
 _REMEDY = "learn again after deleting its folder"
+
+
+class Readable(Protocol):
+    """A corpus's `Records`, or records in memory."""
+
+    @property
+    def items_per_row(self) -> float: ...
+
+    def covering(self, rows: range, /) -> Self: ...
+
+    def read(self, rows: Index) -> Column: ...
+
+    def name(self, row: int) -> str: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +106,7 @@ def forget_chunks() -> None:
 
 
 def shuffle(
-    records: Records, labelled: Labelled, schema: Field, folder: Place, run: str, seed: int, pool: Pool
+    records: Readable, labelled: Labelled, schema: Field, folder: Place, run: str, seed: int, pool: Pool
 ) -> tuple[Shuffled, Index]:
     """The copy, and the rows in it. A copy that an earlier run finished is kept."""
     chunk_rows = int(np.clip(_CHUNK_ITEMS / records.items_per_row, *_CHUNK_ROWS))
@@ -113,7 +127,7 @@ def shuffle(
     return copy, np.sort(rows)
 
 
-def _order_by_chunk(task: tuple[int, Records, pa.Table], copy: Shuffled) -> None:
+def _order_by_chunk(task: tuple[int, Readable, pa.Table], copy: Shuffled) -> None:
     number, records, dealt = task
     rows = dealt["row"].to_numpy()
     column = records.read(rows)

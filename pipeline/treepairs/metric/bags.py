@@ -27,7 +27,7 @@ class BagMeasure:
         self.is_counted = isinstance(field.item, Category) and field.item.missing >= 0.5
 
     def prepare(self, column: Column) -> tuple[BagValues, Index]:
-        owners, item_column = self._items(column)
+        owners, item_column = self.items_of(column)
         try:
             items, numbers = self.item.prepare(concatenate([item_column, Column(1)]))
         except MisfitError as misfit:
@@ -35,7 +35,7 @@ class BagMeasure:
             raise
         return distinct_bags(column.size, owners, items, numbers)
 
-    def _items(self, column: Column) -> tuple[Index, Column]:
+    def items_of(self, column: Column) -> tuple[Index, Column]:
         """Each item's slot in the column, and the items."""
         if isinstance(self.field, Map):
             leaves.refuse_others(self.field, column, "an object")

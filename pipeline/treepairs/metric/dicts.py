@@ -53,7 +53,7 @@ class DictMeasure:
         weighs: bool = True,
     ) -> None:
         """`split` gives each field's column. Unless it `weighs`, the fields' weights are no settings."""
-        self.fields, self.norm, self._split, self.weighs = fields, norm, split, weighs
+        self.fields, self.norm, self.split, self.weighs = fields, norm, split, weighs
         self.numbers = [field for field in fields if isinstance(field, Number)]
         self.categories = [field for field in fields if isinstance(field, Category)]
         self.nested = [field for field in fields if not isinstance(field, Number | Category | Ignore)]
@@ -76,7 +76,7 @@ class DictMeasure:
 
     def prepare_each(self, column: Column) -> Dicts:
         """A value for each slot, equal or not."""
-        of = {id(field): part for field, part in zip(self.fields, self._split(column), strict=True)}
+        of = {id(field): part for field, part in zip(self.fields, self.split(column), strict=True)}
         numbers = np.empty((column.size, len(self.numbers)))
         for place, number in enumerate(self.numbers):
             numbers[:, place] = leaves.read_number(number, of[id(number)])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from treepairs.columns.column import Column, Index, Lists, concatenate, offsets_of
+from treepairs.columns.column import GRAPH_KEY, Column, Index, Lists, concatenate, offsets_of
 from treepairs.columns.paths import Path
 from treepairs.kernels.interface import Slopes, Table
 from treepairs.metric.bag_values import BagValues, distinct_bags
@@ -16,7 +16,7 @@ from treepairs.metric.dicts import DictMeasure
 from treepairs.metric.measure import Context, Measure, MeasureOf, MisfitError
 from treepairs.metric.node_values import Among, Network, Nodes
 from treepairs.metric.tracing import Gradient, Tape, Traced
-from treepairs.schema.fields import GRAPH_KEY, SELF, Field, Neighbours, Node
+from treepairs.schema.fields import SELF, Field, Neighbours, Node
 
 MOST_ENTRIES = 2**26  # in a level's table. Past that, it is computed in parts, and the levels below for each.
 
@@ -24,11 +24,14 @@ MOST_ENTRIES = 2**26  # in a level's table. Past that, it is computed in parts, 
 class GraphMeasure(BagMeasure):
     item: "NodeMeasure"
 
+    def network_of(self, lists: Lists) -> Network:
+        firsts, sizes = (np.repeat(each, lists.sizes) for each in (offsets_of(lists.sizes)[:-1], lists.sizes))
+        return Network.of(lists.items, self.item.links, firsts, sizes)
+
     def prepare(self, column: Column) -> tuple[BagValues, Index]:
         lists = column.as_arrays()
-        firsts, sizes = (np.repeat(each, lists.sizes) for each in (offsets_of(lists.sizes)[:-1], lists.sizes))
         try:
-            network = Network.of(lists.items, self.item.links, firsts, sizes)
+            network = self.network_of(lists)
             nodes, numbers = self.item.unrolled(network, np.arange(network.null + 1), self.item.field.depth)
         except MisfitError as misfit:
             misfit.slot = int(lists.owners()[misfit.slot])
@@ -39,8 +42,8 @@ class GraphMeasure(BagMeasure):
 class NodeMeasure:
     def __init__(self, field: Node, measure_of: MeasureOf) -> None:
         self.field, self.links = field, [child for child in field.children if isinstance(child, Neighbours)]
-        self._own = next(child for child in field.children if child.path[-1] == SELF)
-        self._features = measure_of(self._own)
+        self.own = next(child for child in field.children if child.path[-1] == SELF)
+        self._features = measure_of(self.own)
 
     def level(self, below: Any) -> DictMeasure:
         """`below` stands for the nodes one level down. With none, a node is its features."""
@@ -50,24 +53,30 @@ class NodeMeasure:
                 _NeighbourMeasure(field, lambda _: below) if isinstance(field, Neighbours) else self._features
             )
 
-        fields = [replace(self._own, weight=1.0)] if below is None else [self._own, *self.links]
+        fields = [replace(self.own, weight=1.0)] if below is None else [self.own, *self.links]
         norm = 1 if below is None else self.field.norm
         return DictMeasure(
             fields, norm, lambda column: list(column.fields.values()), measure_of, below is not None
         )
 
-    def prepare(self, column: Column) -> tuple[Nodes, Index]:
-        """Of records that are nodes, whose neighbours are in their graph's table."""
+    def _table_for(self, column: Column) -> Column:
         names = column.child(GRAPH_KEY).scalars.get("string")
         if not names or (name := names.values[0].as_py()) not in self.field.tables:
             raise MisfitError(0, self.field.path, "is a node, but the record comes from no graph")
-        table = self.field.tables[name].opened()
-        nodes = concatenate([table, column])
+        return self.field.tables[name].opened()
+
+    def network_of(self, column: Column) -> tuple[Network, Index]:
+        """Of records that are nodes, whose neighbours are in their graph's table; and their places in it."""
+        nodes = concatenate([table := self._table_for(column), column])
+        network = Network.of(
+            nodes, self.links, np.zeros(nodes.size, np.int64), np.full(nodes.size, table.size)
+        )
+        return network, np.arange(table.size, nodes.size)
+
+    def prepare(self, column: Column) -> tuple[Nodes, Index]:
+        table = self._table_for(column)
         try:
-            network = Network.of(
-                nodes, self.links, np.zeros(nodes.size, np.int64), np.full(nodes.size, table.size)
-            )
-            return self.unrolled(network, np.arange(table.size, nodes.size), self.field.depth)
+            return self.unrolled(*self.network_of(column), self.field.depth)
         except MisfitError as misfit:
             misfit.cause += f" (in node {misfit.slot + 1} of its graph)" * (misfit.slot < table.size)
             misfit.slot = max(misfit.slot - table.size, 0)

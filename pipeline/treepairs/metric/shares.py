@@ -1,4 +1,4 @@
-"""Which fields make up some pairs' distances.
+"""Which fields make up many pairs' distances, estimated from a sample of their matched items.
 
 A dict hands each child the part of its sum that the child adds. A bag hands its part on to the pairs
 of items that its distance matched, in proportion to what each adds, and keeps what `beta` adds. What goes
@@ -6,7 +6,6 @@ to a node's neighbours thus ends at their features, which all levels share.
 """
 
 from collections import Counter
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ from treepairs.metric.distance import Block, Distance
 from treepairs.metric.graphs import NodeMeasure
 from treepairs.metric.measure import Context, Measure
 from treepairs.metric.node_values import Among, Nodes
+from treepairs.metric.plans import padded, plan_of
 from treepairs.schema.fields import Field
 
 _SAMPLED_PAIRS = 4096
@@ -129,14 +129,9 @@ class _Walk:
         each = pairs.credit.sum() / len(drawn)
         matched = []
         for row, column in zip(rows, columns, strict=True):
-            own, others = bags.at(row), bags.at(column)
-            if field.distance == "partial":
-                size = max(len(own), len(others))
-                own, others = (
-                    np.pad(x, (0, size - len(x)), constant_values=bags.null) for x in (own, others)
-                )
+            own, others = padded(field, bags.at(row), bags.at(column), bags.null)
             costs = items[np.ix_(own, others)]
-            adds = field.alpha * _PLANS[field.distance](costs) * costs
+            adds = plan_of(field, costs) * costs
             by_size = field.beta * abs(values.sizes[row] - values.sizes[column])
             scale = each / (adds.sum() + by_size or 1)
             self.shares[field.path] += by_size * scale
@@ -165,39 +160,3 @@ def _leaf_terms(measure: DictMeasure, values: Dicts, pairs: Pairs) -> list[Float
             category.weight * ((x != y) * np.where((x == 0) | (y == 0), category.missing, 1)) ** measure.norm
         )
     return terms
-
-
-def _chamfer_plan(costs: Floats) -> Floats:
-    plan, (n, m) = np.zeros_like(costs), costs.shape
-    plan[np.arange(n), costs.argmin(axis=1)] += 1 / n
-    plan[costs.argmin(axis=0), np.arange(m)] += 1 / m
-    return plan
-
-
-def _hausdorff_plan(costs: Floats) -> Floats:
-    plan = np.zeros_like(costs)
-    plan.flat[np.argmax(np.where(_chamfer_plan(costs) > 0, costs, -1))] = 1
-    return plan
-
-
-def _matching_plan(costs: Floats) -> Floats:
-    from scipy.optimize import linear_sum_assignment
-
-    plan = np.zeros_like(costs)
-    plan[linear_sum_assignment(costs)] = 1
-    return plan
-
-
-def _transport_plan(costs: Floats) -> Floats:
-    import ot
-
-    return ot.emd(ot.unif(costs.shape[0]), ot.unif(costs.shape[1]), costs, numItermax=10**8)
-
-
-# How much of each pair of items goes into the bags' distance.
-_PLANS: dict[str, Callable[[Floats], Floats]] = {
-    "chamfer": _chamfer_plan,
-    "hausdorff": _hausdorff_plan,
-    "partial": _matching_plan,
-    "wasserstein": _transport_plan,
-}

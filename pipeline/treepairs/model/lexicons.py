@@ -75,6 +75,11 @@ def for_corpus(
     return _fitted(schema, vocabulary.merged(parts))
 
 
+def for_whole(schema: Field, corpus: Corpus, pool: Pool) -> Field:
+    """Those that `for_corpus` gives a new result."""
+    return _fitted(schema, _words_of(corpus, schema, fields, pool)) if (fields := lacking(schema)) else schema
+
+
 def _words_of(corpus: Corpus, schema: Field, fields: list[Text], pool: Pool) -> vocabulary.Censuses:
     closed = (field.path for field in fields if not field.traits.any_words)
     frozen = {path: corpus.vocabulary[path] for path in closed if path in corpus.vocabulary}

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from treepairs.runtime import units
 
@@ -13,6 +14,8 @@ log = logging.getLogger("treepairs")
 LOG_EVERY = 5.0  # seconds; as a run goes on, a twentieth of its age
 
 Advance = Callable[[int], None]
+
+_is_reported = ContextVar("is_reported", default=True)
 
 
 class _Meter:
@@ -32,6 +35,9 @@ class _Meter:
 
 @contextmanager
 def progress(what: str, total: int, amount: Callable[[float], str]) -> Iterator[Advance]:
+    if not _is_reported.get():
+        yield lambda _: None
+        return
     meter = _Meter(total, amount)
     with (_bar if sys.stderr.isatty() else _lines)(what, meter) as show:
 
@@ -40,6 +46,16 @@ def progress(what: str, total: int, amount: Callable[[float], str]) -> Iterator[
             show()
 
         yield advance
+
+
+@contextmanager
+def unreported() -> Iterator[None]:
+    """Around a small part of some larger work."""
+    before = _is_reported.set(False)
+    try:
+        yield
+    finally:
+        _is_reported.reset(before)
 
 
 @contextmanager

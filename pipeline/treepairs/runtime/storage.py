@@ -48,6 +48,13 @@ class Place:
     def __truediv__(self, name: str) -> "Place":
         return Place(f"{self.url}/{name}")
 
+    def relative(self, other: "Place") -> str:
+        """The way from here to there on a local disk, so that both can be moved together; else its URL."""
+        return os.path.relpath(other.url, self.url) if self.is_local and other.is_local else other.url
+
+    def resolve(self, way: str) -> "Place":
+        return Place.at(os.path.normpath(os.path.join(self.url, way)) if way.startswith(".") else way)
+
     def __str__(self) -> str:
         here = os.getcwd() + os.sep
         return self.url.removeprefix(here)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 BAG_DISTANCES = ("chamfer", "hausdorff", "wasserstein", "partial")
 STRING_DISTANCES = ("ngram", "edit", "jaro_winkler", "embedding")
 TSW_TREES = 10
-SELF, GRAPH_KEY = "self", "#graph"  # in a node: its features, and if it is a record, its table's name
+SELF = "self"  # the key of a node's features
 
 
 class TextDistance(NamedTuple):

@@ -128,12 +128,13 @@ class _Builder:
         choice = rules.choose(path, values, self.drop_row_keys)
         given = settings.pop("kind", None)
         kind = given or self.unnamed_kind(
-            self.implied_kind(path, values, settings) or choice.kind, values, settings
+            path, self.implied_kind(path, values, settings) or choice.kind, values, settings
         )
         note = ABSENT if summary is None else choice.note if kind == choice.kind else ""
         note = "" if note == rules.AMBIGUOUS and (given or settings) else note
         if kind == "ignore":
-            return Ignore(path=path, note=note)
+            is_time = not given and choice.kind != kind
+            return Ignore(path=path, note=rules.EVENT_TIME if is_time else note)
         if (kind == "node" and path) or kind == "neighbours":
             raise self.overrides.error(path, f"has kind: {kind}, which only a part of a graph can have.")
         return self.built(kind, path, values, settings, weighted, note)
@@ -148,9 +149,11 @@ class _Builder:
             settings |= derive(self, path, values, settings)
         return KINDS[kind](path=path, note=note, **settings)
 
-    def unnamed_kind(self, inferred: str, summary: Summary, settings: Settings) -> str:
+    def unnamed_kind(self, path: Path, inferred: str, summary: Summary, settings: Settings) -> str:
         """The preset's, unless the settings are meant for another."""
-        kind = self.preset.kind_for(inferred, summary)
+        kind = self.preset.kind_for(path, inferred, summary)
+        if kind == "ignore" and settings:
+            return inferred
         return kind if settings.keys() <= {"weight", *KINDS[kind].settings} else inferred
 
     def implied_kind(self, path: Path, summary: Summary, settings: Settings) -> str | None:

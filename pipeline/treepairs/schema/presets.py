@@ -1,9 +1,9 @@
-"""Published distances, as other defaults for the kinds and their settings."""
+"""Distances for a purpose, as other defaults for the kinds and their settings."""
 
 import math
 from typing import Any, NamedTuple
 
-from treepairs.columns.paths import Mark
+from treepairs.columns.paths import Mark, Path
 from treepairs.errors import InputError, require_choice
 from treepairs.schema import rules
 from treepairs.schema.fieldsfile import MOST_LEVELS
@@ -18,11 +18,13 @@ class Preset(NamedTuple):
     kinds: dict[str, str]  # in place of those that are inferred
     settings: dict[str, dict[str, Any]]  # by kind
 
-    def kind_for(self, inferred: str, summary: Summary) -> str:
+    def kind_for(self, path: Path, inferred: str, summary: Summary) -> str:
+        if self.kinds.get("time") == "ignore" and rules.are_epochs(path, summary):
+            return "ignore"
         if inferred == "mixed" and Mark.OBJECT not in rules.branches(summary):
             return self.kinds.get("mixed scalars", inferred)
         if inferred == "category" and rules.are_numbers(summary):
-            return self.kinds.get("number", "number") if self.kinds else inferred
+            return self.kinds.get("numeric category", inferred)
         return self.kinds.get(inferred, inferred)
 
 
@@ -31,7 +33,7 @@ NO_PRESET = Preset({}, {})
 PRESETS = {
     # Two one-hot vectors are the root of 2 apart, and each is 1 from the origin.
     "tmd": Preset(
-        {"string": "category"},
+        {"string": "category", "numeric category": "number"},
         {
             "graph": _MATCHED,
             "bag": _MATCHED,
@@ -49,6 +51,9 @@ PRESETS = {
             **dict.fromkeys(("graph", "neighbours"), _MATCHED),
             **dict.fromkeys(("bag", "map"), _MATCHED | _SUMMED),
         },
+    ),
+    "near-duplicates": Preset(
+        {"time": "ignore"}, dict.fromkeys(("bag", "map", "graph", "neighbours"), _MATCHED)
     ),
 }
 

@@ -17,6 +17,7 @@ from treepairs.text.words import UNSPACED
 
 NEVER_SET = "never has a value"
 ROW_KEY = "a row key"
+EVENT_TIME = "a time, which the preset leaves out"
 AMBIGUOUS = "can be read in two ways"
 
 ENOUGH_TO_TELL = 20
@@ -25,6 +26,10 @@ WORDS_OF_PROSE = 6
 
 _SPACED_WORD = rf"[{UNSPACED}]{{2}}|[^\PL{UNSPACED}][^\s{UNSPACED}]*"  # a letter, up to the next space
 _KEY_NAME = re.compile(r"(^|[_\- ])(?i:id|uuid|guid)$|[a-z](Id|ID)$")
+_TIME_NAME = re.compile(
+    r"(?i:time|date|stamp|epoch|created|updated|modified|(^|[_\- ])(at|ts)$)|[a-z](At|Ts)$"
+)
+_EPOCHS = 0.9e9, 4.2e9  # seconds, from 1998 to 2103
 _KEY_TEXTS = {
     "UUIDs": re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE),
     "URLs": re.compile(r"([a-z][a-z0-9+.-]*://|/)\S+", re.IGNORECASE),
@@ -64,6 +69,16 @@ def are_numbers(summary: Summary) -> bool:
         bool(summary.count)
         and set(summary.types()) <= {"number", "string"}
         and _are_numerals(summary.strings)
+    )
+
+
+def are_epochs(path: Path, summary: Summary) -> bool:
+    """Whether they are named as times, and count seconds from 1970, or thousandths of those, or of these."""
+    if not (path and isinstance(path[-1], str) and _TIME_NAME.search(path[-1]) and are_numbers(summary)):
+        return False
+    numbers = summary.scalars().numbers
+    return any(
+        _EPOCHS[0] <= numbers.low / unit and numbers.high / unit <= _EPOCHS[1] for unit in (1, 1e3, 1e6, 1e9)
     )
 
 

@@ -3,10 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from treepairs.columns.paths import Path
 from treepairs.schema.fields import Category, Field, Ignore, String
 
 Setting = tuple[Path, str]  # a field, and the setting's name
+
+UNCHANGED = -1  # the draw that keeps the weights
 
 
 def learnable(schema: Field, weighted: bool = False) -> dict[Setting, float]:
@@ -35,3 +39,15 @@ def with_settings(schema: Field, values: Mapping[Setting, object]) -> Field:
     }
     children = tuple(with_settings(child, values) for child in schema.children)
     return replace(schema, children=children, **own)  # type: ignore[arg-type]
+
+
+def drawn(schema: Field, seed: int, draw: int) -> Field:
+    """Each weight is uniform up to 100 with probability 0.35, or else exponential with mean 9. A 0 stays."""
+    if draw == UNCHANGED:
+        return schema
+    random = np.random.default_rng([seed, 2, draw])
+    weights = [key for key, value in learnable(schema).items() if key[1] == "weight" and value]
+    return with_settings(
+        schema,
+        {key: random.uniform(0, 100) if random.random() < 0.35 else random.exponential(9) for key in weights},
+    )

@@ -21,6 +21,13 @@ class Edges:
         return cls(rows, distances.view(np.uint32).astype(np.uint64) << 32 | neighbours.astype(np.uint64))
 
     @classmethod
+    def nearest_in(cls, matrix: Matrix, count: int, first_row: int = 0) -> "Edges":
+        """The least `count` of each row, in order."""
+        keys = cls.of(np.empty(0, np.int64), np.arange(matrix.shape[1]), np.ascontiguousarray(matrix)).keys
+        keys.partition(max(count - 1, 0), axis=1)
+        return cls(first_row + np.arange(len(matrix)).repeat(count), np.sort(keys[:, :count], axis=1).ravel())
+
+    @classmethod
     def joined(cls, parts: Sequence["Edges"]) -> "Edges":
         rows, keys = [np.empty(0, np.int64)], [np.empty(0, np.uint64)]
         return cls(

@@ -72,6 +72,8 @@ class ResultManifest(Manifest, frozen=True, kw_only=True, tag="treepairs-result"
     files: dict[str, int]  # sizes; a matrix's chunks follow from the plan
     neighbors: int | None
     components: int | None
+    corpora: list[str] = msgspec.field(default_factory=list)  # where they were; see `Place.relative`
+    model: str | None = None
 
 
 @dataclass(frozen=True)

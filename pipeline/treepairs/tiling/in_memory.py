@@ -26,6 +26,7 @@ from treepairs.schema.presets import check_graph_options, require_no_graph_optio
 from treepairs.schema.summarising import summarise
 from treepairs.sources import python_objects
 from treepairs.sources.records import ReadOptions
+from treepairs.tiling.grid import cut
 
 _BLOCK = 2048
 
@@ -59,17 +60,30 @@ def pairwise(
     if model is not None:
         require_a_field(schema, rows.column.keys(), model)
     distance = Distance(schema)
-    row_blocks = _blocks(distance, rows.column, "records")
+    row_blocks = blocks_of(distance, rows.column, "records")
     warn_of_empty(empty_in_column(rows.column, schema))
-    column_blocks = row_blocks if others is None else _blocks(distance, columns.column, "others")
-    matrix = np.empty((rows.column.size, columns.column.size), np.float32)
-    for top, row_block in row_blocks:
-        for left, column_block in column_blocks:
-            if others is not None or left.start >= top.start:
+    column_blocks = row_blocks if others is None else blocks_of(distance, columns.column, "others")
+    return matrix_between(distance, row_blocks, column_blocks)
+
+
+def blocks_of(distance: Distance, column: Column, name: str) -> list[Block]:
+    whole = distance.prepare(column, f"{name}[{{}}]".format)
+    return [whole.take(np.array(span)) for span in cut(range(column.size), _BLOCK)]
+
+
+def matrix_between(distance: Distance, rows: list[Block], columns: list[Block]) -> Matrix:
+    matrix = np.empty((sum(map(len, rows)), sum(map(len, columns))), np.float32)
+    for top, row_block in _placed(rows):
+        for left, column_block in _placed(columns):
+            if rows is not columns or left.start >= top.start:
                 matrix[top, left] = distance.kernels.to_numpy(distance.tile(row_block, column_block))
             else:
                 matrix[top, left] = matrix[left, top].T
     return matrix
+
+
+def _placed(blocks: list[Block]) -> list[tuple[slice, Block]]:
+    return [(slice(at * _BLOCK, at * _BLOCK + len(block)), block) for at, block in enumerate(blocks)]
 
 
 @dataclass(frozen=True)
@@ -97,6 +111,10 @@ class Held:
         graph = content.of_whole(column)
         return cls(of_graph(column, graph), implied, preset, graph)
 
+    @property
+    def tables(self) -> dict[str, "Held"]:
+        return {self.graph: self} if self.graph else {}
+
     def opened(self) -> Column:
         return self.column
 
@@ -104,6 +122,10 @@ class Held:
 def schema_for(
     held: Held, fields: FieldsArgument, bag: str | None, model: Url | None, queries: Held | None = None
 ) -> Field:
+    return with_words(inferred_schema(held, fields, bag, model), held, queries, model is not None)
+
+
+def inferred_schema(held: Held, fields: FieldsArgument, bag: str | None, model: Url | None = None) -> Field:
     if model is not None and (fields is not None or held.preset):
         raise InputError("Give fields or a model, not both. To change a model, edit its fields.yaml.")
     column, overrides = held.column, read_overrides(fields).over(held.implied, held.preset)
@@ -113,9 +135,12 @@ def schema_for(
     if model is None:
         refuse_ambiguous(inferred)
     schema = inferred.schema if model is None else _schema_of(Model.open(model), inferred, column)
-    schema = with_node_tables(schema, {each.graph: each for each in (held, queries) if each and each.graph})
-    schema = with_unlearned_texts(schema, model is not None)
-    return for_column(with_bag_distance(schema, bag), column, queries.column if queries else None)
+    return with_bag_distance(with_node_tables(schema, held.tables), bag)
+
+
+def with_words(schema: Field, held: Held, queries: Held | None = None, has_model: bool = False) -> Field:
+    schema = with_unlearned_texts(with_node_tables(schema, queries.tables if queries else {}), has_model)
+    return for_column(schema, held.column, queries.column if queries else None)
 
 
 def _schema_of(learned: Model, inferred: Inferred, column: Column) -> Field:
@@ -125,9 +150,3 @@ def _schema_of(learned: Model, inferred: Inferred, column: Column) -> Field:
         if field.path in role_paths({}).values() and field.kind != "ignore":
             log.warning('The model compares "%s", which stays out of the distance here.', field.path[0])
     return learned.schema
-
-
-def _blocks(distance: Distance, column: Column, name: str) -> list[tuple[slice, Block]]:
-    whole = distance.prepare(column, f"{name}[{{}}]".format)
-    spans = [slice(start, min(start + _BLOCK, column.size)) for start in range(0, column.size, _BLOCK)]
-    return [(span, whole.take(np.arange(span.start, span.stop))) for span in spans]

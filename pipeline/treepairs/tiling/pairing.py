@@ -71,7 +71,7 @@ def pairs(
         Pool(workers, scheduler, client, memory_limit, device) as pool,
     ):
         sides = [Side(each, each.infer(pool)) for each in corpora]
-        schema = with_bag_distance(_schema(sides, learned), bag)
+        schema = with_bag_distance(schema_of(sides, learned), bag)
         request = Request(
             partitions=corpora[0].fingerprints,
             against=None if against is None else corpora[1].fingerprints,
@@ -95,7 +95,7 @@ def pairs(
             if dry_run:
                 summary = computation.estimate()
                 break
-            done, rebuild = computation.complete(run, is_checked), False
+            done, rebuild = computation.complete(run, is_checked, learned.root if learned else None), False
             summary = done | {"pairs_computed": summary["pairs_computed"] + done["pairs_computed"]}
             if is_last:
                 break
@@ -123,7 +123,7 @@ def _planned(
     )
 
 
-def _schema(sides: list[Side], model: Model | None) -> Field:
+def schema_of(sides: list[Side], model: Model | None) -> Field:
     schema = model.schema if model else sides[-1].inferred.schema
     for side in sides:
         warn_of_new_fields(side.inferred, schema, "model" if model else "reference")

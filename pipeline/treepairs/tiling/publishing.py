@@ -21,7 +21,15 @@ def write_sides(folder: Place, lineups: list[Lineup], pool: Pool) -> None:
             )
 
 
-def publish(generation: Generation, plan: Plan, neighbours: int | None, lock: Lock, pool: Pool) -> Stored:
+def publish(
+    generation: Generation,
+    plan: Plan,
+    neighbours: int | None,
+    lineups: list[Lineup],
+    model: Place | None,
+    lock: Lock,
+    pool: Pool,
+) -> Stored:
     root, folder, request = generation.root, generation.folder, plan.request
     names = [name for side in _SIDES[: len(request.sides)] for name in side[: 1 + request.distinct]]
     components = None
@@ -38,6 +46,8 @@ def publish(generation: Generation, plan: Plan, neighbours: int | None, lock: Lo
         files={name: (folder / name).size() or 0 for name in names},
         neighbors=neighbours,
         components=components,
+        corpora=[root.relative(lineup.corpus.root) for lineup in lineups],
+        model=root.relative(model) if model else None,
     )
     if fault := damage(root, manifest):
         raise StoreError(

@@ -18,6 +18,7 @@ from treepairs.tiling import tables
 from treepairs.tiling.edges import Edges
 from treepairs.tiling.generations import GENERATIONS, ResultManifest
 from treepairs.tiling.matrix import MatrixStore
+from treepairs.tiling.neighbour_graphs import both_ways, connected
 
 if TYPE_CHECKING:
     import dask.array
@@ -111,8 +112,9 @@ class Stored:
                 yield file.read(columns)
 
     def edges(self, parts: list[str] | None = None) -> Edges:
-        found = self.neighbours(["row", "neighbor_row", "distance"], parts)
-        return Edges.joined([Edges.of(*(column.to_numpy() for column in table.columns)) for table in found])
+        return Edges.joined(
+            [tables.read_edges(self.folder / name) for name in (self.parts if parts is None else parts)]
+        )
 
 
 class Result:
@@ -159,6 +161,20 @@ class Result:
     def to_numpy(self) -> Matrix:
         return self._stored.matrix()
 
+    def to_condensed(self) -> NDArray[np.float64]:
+        """The entries above the diagonal, as SciPy's `linkage` takes them."""
+        from scipy.spatial.distance import squareform
+
+        if not self._stored.grid.symmetric:
+            raise InputError("Distances to another corpus have no diagonal. Use to_numpy.")
+        return squareform(self.to_numpy(), checks=False).astype(np.float64)
+
+    def to_kernel(self, scale: float) -> Matrix:
+        """exp(-distance / scale), as `SVC` takes it. The median distance is a good scale to begin with."""
+        if not scale > 0:
+            raise InputError(f"The scale must be above 0, not {scale}.")
+        return np.exp(self.to_numpy() / np.float32(-scale))
+
     def to_dask(self) -> dask.array.Array:
         import dask.array
 
@@ -175,14 +191,19 @@ class Result:
         """
         from scipy.sparse import csr_matrix
 
-        edges, grid = self._stored.edges(), self._stored.grid
-        if symmetric and not grid.symmetric:
-            raise InputError("Neighbours in another corpus cannot be made symmetric.")
-        if symmetric:
-            both = Edges.joined([edges, Edges.of(edges.neighbours, edges.rows, edges.distances)])
-            edges = both.each_once().nearest(None)
+        grid = self._stored.grid
+        edges = both_ways(self._own_edges()).nearest(None) if symmetric else self._stored.edges()
         offsets, neighbours, distances = self._with_self_first(edges)
         return csr_matrix((distances, neighbours, offsets), shape=(grid.rows, grid.columns))
+
+    def to_connected(self) -> scipy.sparse.csr_matrix:
+        """A symmetric graph as HDBSCAN takes it: long edges join its components, and a zero is 1e-30."""
+        return connected(self._own_edges(), self._stored.grid.rows)
+
+    def _own_edges(self) -> Edges:
+        if not self._stored.grid.symmetric:
+            raise InputError("Neighbours in another corpus cannot be made symmetric.")
+        return self._stored.edges()
 
     def to_knn(self) -> tuple[Index, Matrix]:
         """Row numbers and distances as UMAP takes them, with each record itself in the first column."""

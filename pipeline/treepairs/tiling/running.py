@@ -17,6 +17,7 @@ from treepairs.runtime import units
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log, progress
 from treepairs.runtime.runs import Run, Summary
+from treepairs.runtime.storage import Place
 from treepairs.schema.fields import Node
 from treepairs.tiling import sizing
 from treepairs.tiling.arranging import arranged
@@ -91,7 +92,7 @@ class Computation:
             "estimated_output_bytes": self.outlook.output_bytes,
         }
 
-    def complete(self, run: Run, is_checked: list[bool]) -> Summary:
+    def complete(self, run: Run, is_checked: list[bool], model: Place | None) -> Summary:
         """A side that is not checked may hold values that the fields cannot take."""
         if self.refusal:
             raise InputError(self.refusal)
@@ -110,7 +111,7 @@ class Computation:
                 neighbours = write_neighbours(
                     generation.folder, self.plan, store, self.increment, rows_at_once, pool
                 )
-            stored = publish(generation, self.plan, neighbours, run.lock, pool)
+            stored = publish(generation, self.plan, neighbours, self.lineups, model, run.lock, pool)
         return stored.describe() | computed | {"empty_texts": dict(empty)} | self._account()
 
     def _begin(self, is_checked: list[bool]) -> Counter[str]:

@@ -12,6 +12,7 @@ from treepairs.corpus.records import Records
 from treepairs.runtime import parquet
 from treepairs.runtime.storage import Place
 from treepairs.tiling.edges import Edges
+from treepairs.tiling.neighbour_graphs import components
 
 ROWS, COLUMNS, NEIGHBORS = "rows.parquet", "columns.parquet", "neighbors"
 GROUPS, COLUMN_GROUPS = "groups.parquet", "column_groups.parquet"
@@ -70,17 +71,12 @@ def _ids(place: Place, rows: Index) -> pa.Array:
     return pa.concat_arrays(parts).take(places)
 
 
-def count_components(folder: Place, parts: list[str], rows: int) -> int:
-    """Of the neighbour graph, taken as undirected. Holds one part of it at a time."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    count, component = rows, np.arange(rows)
-    for name in parts:
-        with opened(folder / name) as file:
-            ends = tuple(component[each.to_numpy()] for each in file.read(["row", "neighbor_row"]).columns)
-        count, merged = connected_components(
-            coo_array((np.ones(len(ends[0]), bool), ends), (count, count)), False
+def read_edges(place: Place) -> Edges:
+    with opened(place) as file:
+        return Edges.of(
+            *(column.to_numpy() for column in file.read(["row", "neighbor_row", "distance"]).columns)
         )
-        component = merged[component]
-    return int(count)
+
+
+def count_components(folder: Place, parts: list[str], rows: int) -> int:
+    return int(components((read_edges(folder / name) for name in parts), rows).max()) + 1

@@ -1,0 +1,57 @@
+"""The labelled records that are evaluated."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treepairs.columns import scalars
+from treepairs.columns.column import Index
+from treepairs.corpus import lineage
+from treepairs.corpus.records import Records
+from treepairs.corpus.store import Corpus
+from treepairs.errors import InputError
+from treepairs.model.store import Model
+from treepairs.runtime.units import plural
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    rows: Index  # in the corpus
+    records: Records
+    roles: pa.Table
+    classes: Index
+    labels: list[str]  # of each class
+    notes: list[str]
+
+    @classmethod
+    def of(cls, corpus: Corpus, least_class: int, most: int, seed: int) -> "Sample":
+        if "label" not in corpus.records.roles:
+            raise InputError(f"{corpus.root} has no labels to score against. Ingest it with --label FIELD.")
+        roles, notes = pa.concat_tables(corpus.records.role_tables()), []
+        labels = scalars.tokens(roles["label"].combine_chunks()).fill_null("")
+        rows = np.flatnonzero(pc.not_equal(labels, ""))
+        if len(rows) < len(roles):
+            notes.append(f"Left out {plural(len(roles) - len(rows), 'record')} without a label.")
+        codes = scalars.distinct(labels.take(rows))[1]
+        if (is_rare := np.bincount(codes)[codes] < least_class).any():
+            notes.append(f"Left out {plural(is_rare.sum(), 'record')} in classes of under {least_class:,}.")
+            rows = rows[~is_rare]
+        if len(rows) > most:
+            notes.append(f"Sampled {most:,} of {plural(len(rows), 'labelled record')}; --sample sets that.")
+            rows = np.sort(np.random.default_rng([seed, 0]).choice(rows, most, replace=False))
+        names, classes = scalars.distinct(labels.take(rows))
+        if len(names) < 2:
+            raise InputError(" ".join([f"{corpus.root} has fewer than two classes to tell apart.", *notes]))
+        return cls(rows, corpus.records.only(rows), roles.take(rows), classes, names.to_pylist(), notes)
+
+    def trained(self, model: Model, corpus: Corpus) -> Index:
+        """Those that trained a model. Row numbers are no ids outside the corpus that they are from."""
+        if (
+            "id" not in corpus.records.roles
+            and lineage.steps_since(corpus, model.manifest.lesson.partitions) is None
+        ):
+            return np.empty(0, np.int64)
+        own, theirs = (scalars.tokens(table["id"].combine_chunks()) for table in (self.roles, model.rows()))
+        return np.flatnonzero(pc.is_in(own, theirs))

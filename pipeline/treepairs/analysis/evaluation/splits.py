@@ -1,0 +1,86 @@
+"""Which records train, which choose the settings, and which are scored."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from treepairs.analysis.evaluation.sampling import Sample
+from treepairs.columns import scalars
+from treepairs.columns.column import Index
+from treepairs.errors import InputError
+from treepairs.learning.labels import TRAIN
+
+REPEATS = 5
+_TRAIN, _VALIDATION, _TEST, _NEITHER = range(4)
+_PARTS = {TRAIN: _TRAIN, "test": _TEST} | dict.fromkeys(("validation", "valid", "val", "dev"), _VALIDATION)
+_ENDS = {"classify": (0.6, 0.8), "anomaly": (0.6, 0.8), "cluster": (0.2, 0.4)}  # of the first two parts
+_CARVED = 0.2  # from the training records, where a corpus's own split has none for validation
+
+
+class Split(NamedTuple):
+    """Each part is shuffled, since files are often sorted by label and ties go to the first."""
+
+    train: Index
+    validation: Index
+    test: Index
+    known: Index  # what the chosen settings are fitted to: the training records before any were carved off
+
+
+def random_splits(sample: Sample, task: str, normal: int | None, repeats: int, seed: int) -> list[Split]:
+    """Every class is cut in the same proportions. Anomalies are halved between validation and test."""
+    splits = []
+    for repeat in range(repeats):
+        random = np.random.default_rng([seed, 1, repeat])
+        places = _places_in_class(sample.classes, random)
+        parts = np.searchsorted(_ENDS[task], places)
+        if normal is not None:
+            parts = np.where(sample.classes == normal, parts, _VALIDATION + (places >= 0.5))
+        splits.append(_split(sample, parts, parts == _TRAIN, normal, random))
+    return splits
+
+
+def own_split(sample: Sample, normal: int | None, seed: int) -> Split:
+    names, random = scalars.tokens(sample.roles["split"].combine_chunks()), np.random.default_rng([seed, 1])
+    parts = np.array([_PARTS.get(name, _NEITHER) for name in names.to_pylist()])
+    if not {_TRAIN, _TEST} <= set(parts):
+        found = ", ".join(map(repr, names.unique()[:5].to_pylist()))
+        raise InputError(
+            f'The labelled records need the splits "train" and "test", and have {found}.\n'
+            f"Pass --repeats {REPEATS} to split them at random instead."
+        )
+    is_known = (parts == _TRAIN) & (True if normal is None else sample.classes == normal)
+    if _VALIDATION not in parts:
+        is_carved = ~is_known | (_places_in_class(sample.classes * (1 + _NEITHER) + parts, random) < _CARVED)
+        parts[(parts == _TRAIN) & is_carved] = _VALIDATION
+    parts[(parts == _TRAIN) & ~is_known] = _NEITHER
+    return _split(sample, parts, is_known, normal, random)
+
+
+def _places_in_class(classes: Index, random: np.random.Generator) -> np.ndarray:
+    """From 0 to 1, evenly spaced within each class, in a random order."""
+    order, sizes = np.lexsort([random.random(len(classes)), classes]), np.bincount(classes)
+    ranks = np.empty(len(classes))
+    ranks[order] = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
+    return (ranks + random.random(len(sizes))[classes]) / sizes[classes]
+
+
+def _split(
+    sample: Sample, parts: Index, is_known: np.ndarray, normal: int | None, random: np.random.Generator
+) -> Split:
+    order = random.permutation(len(parts))
+    split = Split(
+        *(order[has[order]] for has in (parts == _TRAIN, parts == _VALIDATION, parts == _TEST, is_known))
+    )
+    kinds = sample.classes if normal is None else sample.classes == normal
+    least = (2, 1, 1) if normal is None else (1, 2, 2)
+    for name, rows, count in zip(("training", "validation", "test"), split, least, strict=False):
+        if len(np.unique(kinds[rows])) < count:
+            lacks = (
+                "no records"
+                if not len(rows)
+                else "only one class"
+                if normal is None
+                else "only normal records, or none"
+            )
+            raise InputError(f"There are too few labelled records to evaluate: the {name} part has {lacks}.")
+    return split

@@ -1,0 +1,97 @@
+"""The distance for each split: learned from its training records, or drawn to suit its validation records."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from treepairs.analysis.evaluation.scoring import roc_auc
+from treepairs.analysis.evaluation.splits import Split
+from treepairs.columns.column import Index
+from treepairs.corpus.records import Records
+from treepairs.learning.options import Options
+from treepairs.metric.distance import Distance
+from treepairs.runtime.pool import Pool
+from treepairs.runtime.progress import progress
+from treepairs.schema.fields import Field
+from treepairs.schema.settings import UNCHANGED, drawn, learnable
+from treepairs.tiling.tiles import Work
+
+_SEARCHED_ROWS = 256, 1024
+_SECONDS_A_DRAW = 0.05
+_DRAWS_IN_A_TASK = 25
+_SEARCHED_NEIGHBOURS = np.array([1, 2, 3, 5, 10, 20, 50, 150])
+
+
+def learned(
+    schema: Field, records: Records, classes: Index, splits: list[Split], options: Options, pool: Pool
+) -> list[Field]:
+    if len(splits) > 1:
+        pool.start()
+    rows, schemas = [np.sort(split.train) for split in splits], {}
+    with progress("learning", len(splits), "{:.3g} splits".format) as advance:
+        for at, own in pool.computed(_learn, rows, schema, records, classes, options, pool.device):
+            schemas[at] = own
+            advance(1)
+    return [schemas[at] for at in range(len(splits))]
+
+
+def _learn(
+    rows: Index, schema: Field, records: Records, classes: Index, options: Options, device: str
+) -> Field:
+    from treepairs.learning.in_memory import learn_in_memory
+
+    return learn_in_memory(records.read(rows), classes[rows], schema, options, device)[0]
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    work: Work
+    rows: Index  # that it looks at
+    is_anomaly: np.ndarray
+    splits: list[Split]
+    seed: int
+
+
+def searched(
+    work: Work, is_anomaly: np.ndarray, splits: list[Split], draws: int, seed: int, pool: Pool
+) -> list[Field]:
+    """Random search. The weights as they are compete too."""
+    if sum(name == "weight" for _, name in learnable(work.schema)) < 2:
+        return [work.schema] * len(splits)
+    search = _Search(work, pool.call(_affordable_rows, work, seed), is_anomaly, splits, seed)
+    numbers = range(UNCHANGED, draws)
+    parts = [numbers[first : first + _DRAWS_IN_A_TASK] for first in range(0, len(numbers), _DRAWS_IN_A_TASK)]
+    pool.start_for(draws * _SECONDS_A_DRAW)
+    scores = np.empty((len(numbers), len(splits)))
+    with progress("random search", len(numbers), "{:.0f} draws".format) as advance:
+        for at, own in pool.computed(_validation_scores, parts, search):
+            scores[at * _DRAWS_IN_A_TASK :][: len(own)] = own
+            advance(len(own))
+    return [drawn(work.schema, seed, numbers[best]) for best in scores.argmax(axis=0)]
+
+
+def _affordable_rows(work: Work, seed: int) -> Index:
+    distance, (least, most) = work.distance(), _SEARCHED_ROWS
+    rows = np.random.default_rng([seed, 2]).permutation(len(work.rows))[: min(most, work.budget.block_rows)]
+    seconds = distance.seconds(work.rows.prepare(np.sort(rows), distance))
+    return np.sort(rows[: max(least, int(len(rows) * (_SECONDS_A_DRAW / max(seconds, 1e-9)) ** 0.5))])
+
+
+def _validation_scores(draws: range, search: _Search) -> list[list[float]]:
+    """[draw, split]: the ROC AUC of the distance to the k-th neighbour, at the best k."""
+    work, is_anomaly, scores = search.work, search.is_anomaly[search.rows], []
+    work.get_ready()
+    block = work.rows.prepare(search.rows, work.distance())
+    sides = [[np.flatnonzero(np.isin(search.rows, part)) for part in split[:2]] for split in search.splits]
+    for draw in draws:
+        distance = Distance(drawn(work.schema, search.seed, draw), work.device, work.budget.table_side)
+        matrix = distance.kernels.to_numpy(distance.tile(block, block))
+        scores.append([_best_auc(matrix[np.ix_(held, known)], is_anomaly[held]) for known, held in sides])
+    return scores
+
+
+def _best_auc(distances: np.ndarray, is_anomaly: np.ndarray) -> float:
+    if is_anomaly.all() or not is_anomaly.any() or not distances.size:
+        return 0.0
+    ranks = _SEARCHED_NEIGHBOURS[distances.shape[1] >= _SEARCHED_NEIGHBOURS]
+    return float(roc_auc(is_anomaly, np.sort(distances, axis=1)[:, ranks - 1].T).max())

@@ -1,0 +1,106 @@
+"""From a result back to the records, and the distance, that it was computed from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treepairs.columns import scalars
+from treepairs.columns.column import Column, Index
+from treepairs.columns.shredding import as_json
+from treepairs.corpus import lineage
+from treepairs.corpus.manifest import CorpusManifest
+from treepairs.corpus.store import Corpus
+from treepairs.errors import InputError, did_you_mean
+from treepairs.model import lexicons
+from treepairs.runtime.storage import Place, Url
+from treepairs.schema.fields import Field, with_node_tables
+from treepairs.schema.fieldsfile import Overrides
+from treepairs.schema.inference import infer
+from treepairs.schema.summary import Summary
+from treepairs.tiling.grouping import firsts_of
+from treepairs.tiling.result import Stored
+
+_SUGGESTED_FROM = 10_000  # ids
+
+
+@dataclass(frozen=True, eq=False)
+class Members:
+    """The records of a result's rows, or of its columns."""
+
+    corpus: Corpus
+    stand_ins: Index | None  # after --distinct, each record's place in the result
+
+    @cached_property
+    def roles(self) -> pa.Table:
+        return pa.concat_tables(self.corpus.records.role_tables())
+
+    def records_at(self, places: Index) -> Index:
+        return places if self.stand_ins is None else firsts_of(self.stand_ins)[places]
+
+    def place_of(self, record: int) -> int:
+        return record if self.stand_ins is None else int(self.stand_ins[record])
+
+    def find(self, name: Any) -> int:
+        ids, wanted = scalars.tokens(self.roles["id"].combine_chunks()), scalars.token(as_json(name))
+        if (record := pc.index(ids, wanted).as_py()) < 0:
+            advice = did_you_mean(wanted, ids[:_SUGGESTED_FROM].to_pylist())
+            raise InputError(f'No record of {self.corpus.root} has the id "{wanted}". {advice}')
+        return record
+
+    def about(self, records: Index) -> list[dict[str, Any]]:
+        """Their ids, and labels if there are any."""
+        return (
+            self.roles.select([name for name in ("id", "label") if name in self.roles.column_names])
+            .take(records)
+            .to_pylist()
+        )
+
+    def read(self, records: Index) -> Column:
+        """In any order, but none twice."""
+        ascending = np.sort(records)
+        return self.corpus.records.read(ascending).take(np.searchsorted(ascending, records))
+
+
+@dataclass(frozen=True, eq=False)
+class Origins:
+    stored: Stored
+    rows: Members
+    columns: Members
+    schema: Field
+
+    @classmethod
+    def of(cls, stored: Stored, corpus: Url | None, against: Url | None) -> "Origins":
+        """The two are where the corpora lie now, if they have moved."""
+        if against is not None and stored.grid.symmetric:
+            raise InputError(f"{stored.root} was computed without --against.")
+        sides = [
+            _members(stored, side, url)
+            for side, url in enumerate((corpus, against)[: len(stored.request.sides)])
+        ]
+        schema = infer(lambda _: Summary(), Overrides(stored.request.fields), {}).schema
+        schema = lexicons.attached(schema, stored.folder, lexicons.index_of(stored.folder))
+        if lexicons.lacking(schema):
+            raise InputError(
+                f"{stored.root} is damaged: it lacks its texts' words. Run pairs with --rebuild."
+            )
+        for side in sides:
+            schema = with_node_tables(schema, side.corpus.node_tables)
+        return cls(stored, sides[0], sides[-1], schema)
+
+
+def _members(stored: Stored, side: int, url: Url | None) -> Members:
+    flag, noted = ("--corpus", "--against")[side], stored.manifest.corpora[side : side + 1]
+    root = Place.at(url) if url is not None else stored.root.resolve(noted[0]) if noted else None
+    if root is None or (url is None and not CorpusManifest.latest(root)):
+        gone = f", which are no longer at {root}" if root else ""
+        raise InputError(f"This needs the records of {stored.root}{gone}. Say where they are with {flag}.")
+    if not (corpus := lineage.as_it_was(Corpus.open(root.url), stored.request.sides[side])):
+        raise InputError(
+            f"{root} does not hold the records that {stored.root} was computed from.\n"
+            f"Run pairs again, or say where they are with {flag}."
+        )
+    return Members(corpus, stored.groups(bool(side))["row"].to_numpy() if stored.request.distinct else None)

@@ -1,0 +1,97 @@
+"""Explanations as short lists of lines, which both the terminal and the report show."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+Tree = dict[str, Any]
+
+_MOST_LINES = 8  # under one
+_MOST_FIELDS = 12
+_WORTH_OPENING = 0.05  # of the distance, for a pair of items
+_ITEMS = "item", "items"
+
+
+class Line(NamedTuple):
+    level: int
+    name: str
+    share: float | None
+    sides: tuple[str, str] = ("", "")
+
+    @property
+    def percent(self) -> str:
+        return "" if self.share is None else f"{self.share:.1%}"
+
+
+def shown(value: Any) -> str:
+    """As JSON, so that text is quoted and no control character is left."""
+    text = "–" if value is None else json.dumps(value, ensure_ascii=False)
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def brief(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def outline(tree: Tree, level: int = 0, name: str | None = None) -> Iterator[Line]:
+    """What adds to a distance, the largest first."""
+    first, second = (
+        map(shown, tree["values"]) if "values" in tree else map(_count, tree.get("sizes", (None, None)))
+    )
+    yield Line(level, name or tree["path"], tree["share"], (first, second))
+    if name and tree["share"] < _WORTH_OPENING:
+        return
+    if tree.get("size_share"):
+        yield Line(level + 1, "their sizes", tree["size_share"])
+    for key, noun in (("fields", "fields"), ("matches", "pairs"), ("words", "words or nodes")):
+        parts = [each for each in tree.get(key, ()) if each["share"] != 0]
+        for each in parts[:_MOST_LINES]:
+            if key == "words":
+                yield _of_words(each, level + 1)
+            else:
+                yield from outline(each, level + 1, _pairing(each) if key == "matches" else None)
+        if rest := parts[_MOST_LINES:]:
+            yield Line(
+                level + 1, f"{len(rest):,} more {noun}", sum(each["share"] or 0 for each in rest) or None
+            )
+    if equal := sum(not each["distance"] for each in tree.get("matches", ())):
+        yield Line(level + 1, f"{equal:,} equal {'pair' if equal == 1 else 'pairs'}", 0)
+
+
+def _count(size: int | None) -> str:
+    return "" if size is None else f"{size:,} {_ITEMS[size != 1]}"
+
+
+def _pairing(match: Tree) -> str:
+    return " ↔ ".join("none" if place is None else f"[{place}]" for place in match["items"])
+
+
+def _of_words(edge: Tree, level: int) -> Line:
+    name = ("" if edge["node"] is None else f"node {edge['node']}: ") + ", ".join(map(shown, edge["words"]))
+    more = f"{abs(edge['excess']):.1%} more"
+    return Line(level, name, edge["share"], (more, "") if edge["excess"] > 0 else ("", more))
+
+
+def with_rest_joined(fields: list[Tree]) -> list[Tree]:
+    if len(rest := fields[_MOST_FIELDS:]) < 2:
+        return fields
+    sums = {name: sum(each[name] for each in rest) for name in ("share", "distance")}
+    return [*fields[:_MOST_FIELDS], {"path": f"{len(rest):,} more fields", **sums}]
+
+
+def beside_neighbours(fields: list[Tree]) -> Iterator[Line]:
+    for field in with_rest_joined(fields):
+        if "size" in field:
+            own, theirs = _count(field["size"]), list(map(_count, field["neighbor_sizes"]))
+        elif field.get("words"):
+            own, theirs = "more of " + ", ".join(map(shown, field["words"])), []
+        else:
+            own, theirs = (
+                shown(field["value"]) if "value" in field else "",
+                list(map(shown, field.get("neighbor_values", ()))),
+            )
+        counted = (
+            text if times == 1 else f"{text} ×{times}" for text, times in Counter(theirs).most_common()
+        )
+        yield Line(0, field["path"], field["share"], (own, ", ".join(counted)))

@@ -1,0 +1,56 @@
+"""`outliers`: the records that are farthest from their neighbours."""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from treepairs.analysis.neighbours import Neighbours, check_k
+from treepairs.columns.column import Index
+from treepairs.errors import InputError
+from treepairs.runtime.pool import Pool
+from treepairs.runtime.storage import Url
+from treepairs.tiling.result import Stored
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def outliers(
+    result: Url, *, top: int = 20, k: int | None = None, client: Client | None = None
+) -> dict[str, Any]:
+    """Rank a result's records by the distance to their k-th nearest, and return the first `top`."""
+    check_options(top, k)
+    with Pool(client=client) as pool:
+        return pool.call(_ranked, Neighbours(Stored.open(result), k), top)
+
+
+def check_options(top: int = 1, k: int | None = None) -> None:
+    check_k(k)
+    if not (isinstance(top, Integral) and top >= 1):
+        raise InputError(f"--top must be a whole number, at least 1, not {top}.")
+
+
+def farthest_first(neighbours: Neighbours) -> Index:
+    """Of the rows that have a score. Within a radius many tie, and those with fewer neighbours go first."""
+    scores = neighbours.scores
+    keys = [-scores] if neighbours.stored.request.radius is None else [neighbours.counts, -scores]
+    return np.lexsort(keys)[: np.isfinite(scores).sum()]
+
+
+def _ranked(neighbours: Neighbours, top: int) -> dict[str, Any]:
+    order, scores, roles = farthest_first(neighbours), neighbours.scores, neighbours.stored.roles()
+    shown = roles.select([name for name in ("id", "label") if name in roles.column_names]).take(order[:top])
+    return {
+        "result": neighbours.stored.root.url,
+        "k": neighbours.k,
+        "records": len(order),
+        "without_neighbors": len(scores) - len(order),
+        "median_score": float(np.median(scores[order])) if len(order) else None,
+        "outliers": [
+            {"rank": rank, **record, "score": float(scores[row])}
+            for rank, (row, record) in enumerate(zip(order, shown.to_pylist(), strict=False), 1)
+        ],
+    }

@@ -1,0 +1,148 @@
+"""What a report shows, before it is drawn."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treepairs.analysis.explaining import Tree, of_one, of_two
+from treepairs.analysis.matrices import matrix_of
+from treepairs.analysis.neighbours import USUAL_K, Neighbours
+from treepairs.analysis.origins import Origins
+from treepairs.analysis.outlying import farthest_first
+from treepairs.columns.column import Index
+from treepairs.columns.rebuilding import rebuilt
+from treepairs.kernels.interface import Matrix
+from treepairs.metric.distance import Distance
+from treepairs.metric.shares import sampled_shares
+from treepairs.model import lexicons
+from treepairs.runtime.manifests import RUNS
+from treepairs.runtime.pool import Pool
+from treepairs.schema.fields import Field, outline, with_node_tables
+from treepairs.tiling.edges import Edges
+from treepairs.tiling.pairing import schema_of
+from treepairs.tiling.planning import Side, plan_work
+from treepairs.tiling.result import Stored
+
+LISTED = 10  # outliers, and nearest pairs
+_SHARE_SAMPLE = 128, 2**20  # records and items
+
+
+class Point(NamedTuple):
+    about: dict[str, Any]  # its id and label
+    record: Any
+    score: float
+    neighbours: list[dict[str, Any]]  # each with its distance, and its `point` if it is one
+
+
+class View(NamedTuple):
+    """The sample under one distance."""
+
+    matrix: Matrix
+    fields: list[dict[str, Any]]  # each with its settings and share
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    stored: Stored
+    points: list[Point]
+    view: View
+    before: View | None  # learning, where there is a model
+    outliers: list[Tree]
+    pairs: list[Tree]
+    equal_pairs: int
+    run: dict[str, Any]
+
+    @classmethod
+    def of(cls, origins: Origins, most: int, pool: Pool) -> "Findings":
+        stored, members = origins.stored, origins.rows
+        neighbours = Neighbours(stored, None)
+        strange, (close, equal_pairs) = farthest_first(neighbours)[:LISTED], _closest(neighbours)
+        rows = _sampled(
+            stored.grid.rows, most, [strange, close.rows, *[close.neighbours] * stored.grid.symmetric]
+        )
+        records, side = members.records_at(rows), Side(members.corpus, members.corpus.infer(pool))
+        pairs = zip(members.records_at(close.rows), origins.columns.records_at(close.neighbours), strict=True)
+        return cls(
+            stored,
+            _points(origins, neighbours, rows),
+            _view(origins.schema, side, records, pool),
+            _view(_unlearned(origins, pool), side, records, pool) if stored.manifest.model else None,
+            [
+                of_one(origins, neighbours, record)
+                for record in members.records_at(strange[neighbours.counts[strange] > 0])
+            ],
+            [of_two(origins, *pair) for pair in pairs],
+            equal_pairs,
+            _last_run(stored),
+        )
+
+
+def _closest(neighbours: Neighbours) -> tuple[Edges, int]:
+    """The nearest pairs that differ at all, each once; and how many records have an equal."""
+    best, equal = Edges.joined([]), 0
+    for edges in neighbours.parts():
+        equal += len(np.unique(edges.rows[edges.distances == 0]))
+        if neighbours.stored.grid.symmetric:
+            edges = Edges.of(
+                np.minimum(edges.rows, edges.neighbours),
+                np.maximum(edges.rows, edges.neighbours),
+                edges.distances,
+            )
+        best = Edges.joined([best, edges[edges.distances > 0]]).each_once()
+        best = best[np.argsort(best.distances, kind="stable")[:LISTED]]
+    return best, equal
+
+
+def _sampled(count: int, most: int, wanted: list[Index]) -> Index:
+    listed = np.unique(np.concatenate(wanted))
+    others = np.random.default_rng(0).choice(count, min(count, most), replace=False)
+    return np.sort(np.concatenate([listed, others[~np.isin(others, listed)]])[:most])
+
+
+def _points(origins: Origins, neighbours: Neighbours, rows: Index) -> list[Point]:
+    records, edges = origins.rows.records_at(rows), neighbours.of(rows)
+    edges = edges[edges.ranks() <= USUAL_K]
+    point_at = {row: at for at, row in enumerate(rows.tolist())} if origins.stored.grid.symmetric else {}
+    others = origins.columns.about(origins.columns.records_at(edges.neighbours))
+    listed = [
+        about | {"distance": distance, "point": point_at.get(row)}
+        for about, distance, row in zip(
+            others, edges.distances.tolist(), edges.neighbours.tolist(), strict=True
+        )
+    ]
+    ends = np.searchsorted(edges.rows, [rows, rows + 1]).T
+    own = origins.rows.about(records), rebuilt(origins.rows.read(records)), neighbours.scores[rows].tolist()
+    return [Point(*each) for each in zip(*own, (listed[start:stop] for start, stop in ends), strict=True)]
+
+
+def _unlearned(origins: Origins, pool: Pool) -> Field:
+    """What `pairs` would have used with no model."""
+    corpus = origins.columns.corpus
+    schema = lexicons.for_whole(schema_of([Side(corpus, corpus.infer(pool))], None), corpus, pool)
+    return with_node_tables(schema, origins.rows.corpus.node_tables)
+
+
+def _view(schema: Field, side: Side, rows: Index, pool: Pool) -> View:
+    records = side.corpus.records.only(rows)
+    work = replace(plan_work(side, side, schema, pool, None, None), rows=records)
+    shares = sampled_shares(
+        schema, records.prepare(records.sample_within(*_SHARE_SAMPLE, seed=0), Distance(schema))
+    )
+    described = zip(outline(schema), schema.walk(), strict=True)
+    return View(
+        matrix_of(records, work, pool),
+        [row | {"share": shares[field.path]} for row, field in described if field.kind != "ignore"],
+    )
+
+
+def _last_run(stored: Stored) -> dict[str, Any]:
+    """The summary of the one that finished this generation, if it is still there."""
+    for name in sorted((stored.root / RUNS).names(), reverse=True):
+        with suppress(ValueError, FileNotFoundError):
+            run = json.loads((stored.root / RUNS / name).read())
+            if run.get("generation") == stored.manifest.generation and "compute" in run.get("stages", ()):
+                return run
+    return {}

@@ -1,0 +1,90 @@
+"""Findings in, HTML out. The template escapes all text, and the script only ever sets `textContent`."""
+
+import json
+import math
+import posixpath
+from collections.abc import Iterator
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
+
+from treepairs.analysis import outline
+from treepairs.analysis.report import figures
+from treepairs.analysis.report.findings import Findings, Point
+from treepairs.columns.scalars import token
+from treepairs.runtime import units
+
+_RECORD_CHARACTERS = 8_000_000  # in all
+_LONGEST_RECORD = 20_000
+
+
+def page(findings: Findings) -> str:
+    points, views = findings.points, {"before": findings.before, "map": findings.view}
+    plots = {name: figures.scatter(view, points) for name, view in views.items() if view}
+    plots |= {
+        "dendrogram": figures.dendrogram(findings.view, points),
+        "weights": figures.bars(findings.view, findings.before),
+    }
+    room = min(_LONGEST_RECORD, _RECORD_CHARACTERS // len(points))
+    environment = Environment(
+        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters |= {"token": token, "brief": outline.brief, "plural": units.plural}
+    return environment.get_template("page.html").render(
+        findings=findings,
+        name=posixpath.basename(findings.stored.root.url),
+        records=findings.stored.grid.rows,
+        run=dict(_figures_of_run(findings)),
+        outline=outline,
+        figures=figures,
+        point_of={token(point.about["id"]): at for at, point in enumerate(points)},
+        plots={name: json.loads(plot.to_json()) for name, plot in plots.items() if plot},
+        points=[_described(point, room) for point in points],
+        plotly=get_plotlyjs(),
+    )
+
+
+def _described(point: Point, room: int) -> dict[str, Any]:
+    """All as text, since a browser would round long integers."""
+    return {
+        **_named(point.about),
+        "score": "" if math.isnan(point.score) else f"{point.score:.4g}",
+        "record": outline.brief(json.dumps(point.record, indent=1, ensure_ascii=False), room),
+        "neighbours": [
+            _named(each) | {"distance": f"{each['distance']:.4g}", "point": each["point"]}
+            for each in point.neighbours
+        ],
+    }
+
+
+def _named(about: dict[str, Any]) -> dict[str, str]:
+    return {name: "" if about.get(name) is None else token(about[name]) for name in ("id", "label")}
+
+
+def _figures_of_run(findings: Findings) -> Iterator[tuple[str, str]]:
+    stored, run = findings.stored, findings.run
+    request, manifest = stored.request, stored.manifest
+    yield "distinct records" if request.distinct else "records", f"{stored.grid.rows:,}"
+    if not stored.grid.symmetric:
+        yield "in the reference", f"{stored.grid.columns:,}"
+    yield (
+        "kept",
+        "every pair"
+        if request.is_matrix
+        else f"{request.knn} nearest"
+        if request.knn
+        else f"within {request.radius:g}",
+    )
+    if request.within:
+        yield "within each", request.within
+    yield "model", posixpath.basename(manifest.model) if manifest.model else "none"
+    if manifest.components:
+        yield "components", f"{manifest.components:,}"
+    if run:
+        yield "pairs computed", units.quantity(run["pairs_computed"])
+        yield "time", units.duration(run["seconds"])
+        yield "pairs a second", units.quantity(run["pairs_computed"] / run["seconds"])
+        yield "workers", f"{run['workers']} ({run['gpu'] or 'CPU'})"
+        yield "peak memory", units.size(run["peak_memory_bytes"])
+        yield "run on", run["started"][:10]

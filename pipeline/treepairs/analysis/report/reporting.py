@@ -1,0 +1,60 @@
+"""`report`: gather what the page shows, and write it."""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+from treepairs.analysis.origins import Origins
+from treepairs.errors import InputError
+from treepairs.runtime.pool import Pool
+from treepairs.runtime.progress import log
+from treepairs.runtime.storage import Place, Url
+from treepairs.tiling.result import Stored
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_SAMPLES = 50, 10_000
+
+
+def report(
+    result: Url,
+    out: Url,
+    *,
+    sample: int = 2000,
+    corpus: Url | None = None,
+    against: Url | None = None,
+    client: Client | None = None,
+) -> dict[str, Any]:
+    """Write a self-contained page about a result, with at most `sample` records on its map.
+
+    `corpus` and `against` say where the records are, if they have moved since `pairs` ran.
+    """
+    check_options(out, sample)
+    origins, place = Origins.of(Stored.open(result), corpus, against), Place.at(out)
+    if place.exists() and not place.is_file():
+        raise InputError(f"{place} is a folder. Name a file.")
+    log.info("Drawing the report. UMAP takes half a minute or so.")
+    with Pool(client=client) as pool:
+        shown = pool.call(_write, origins, sample, place)
+    return {"file": place.url, "records": origins.stored.grid.rows, "shown": shown, "bytes": place.size()}
+
+
+def check_options(out: Url, sample: int = _SAMPLES[0]) -> None:
+    if not str(out).lower().endswith((".html", ".htm")):
+        raise InputError(f"A report is a web page. End the name {out} in .html.")
+    if not (isinstance(sample, Integral) and _SAMPLES[0] <= sample <= _SAMPLES[1]):
+        raise InputError(
+            f"--sample must be a whole number from {_SAMPLES[0]} to {_SAMPLES[1]:,}, not {sample}."
+        )
+
+
+def _write(origins: Origins, sample: int, place: Place) -> int:
+    from treepairs.analysis.report.findings import Findings
+    from treepairs.analysis.report.rendering import page
+
+    with Pool(workers=1) as pool:
+        findings = Findings.of(origins, sample, pool)
+    place.write(page(findings).encode())
+    return len(findings.points)
