@@ -62,6 +62,8 @@ def imdb() -> FilmGraph:
 
 
 def tu_graphs(folder: Path) -> Dataset:
+    """Of nodes only the labels are read."""
+
     def lines(part: str) -> list[str]:
         file = folder / f"{folder.name}_{part}.txt"
         return file.read_text().splitlines() if file.exists() else []
@@ -69,8 +71,6 @@ def tu_graphs(folder: Path) -> Dataset:
     labels = numbered(lines("graph_labels"))
     graphs = [{"nodes": [], "edges": []} for _ in labels]
     nodes = [{"label": f"label {label}"} for label in lines("node_labels")]
-    for node, line in zip(nodes, lines("node_attributes"), strict=False):
-        node |= {f"attribute {axis}": float(value) for axis, value in enumerate(line.split(","))}
     owners, places = [graphs[int(line) - 1] for line in lines("graph_indicator")], []
     for graph, node in zip(owners, nodes, strict=True):
         places.append(len(graph["nodes"]))

@@ -1,0 +1,184 @@
+"""The HTD paper's experiments, measured beside its figures. docs/paper.md gives the protocol."""
+
+import argparse
+import multiprocessing
+import os
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from harness import SHARED, print_header, print_row, processor
+from paper_cells import BASELINES, Cell, baseline, evaluated, films
+
+import treepairs
+
+JOB = Path(__file__).resolve().parents[1] / "jobs/paper.yaml"
+SETS = "mutagenesis", "hepatitis", "chess", "genes", "webkp", "cora", "MUTAG", "BZR"
+WITH_WORDS, GRAPHS = ("webkp", "cora"), ("MUTAG", "BZR")
+CLASSIFIERS = {"svm": "SVM", "gp": "GP", "knn": "kNN"}  # a tie on validation goes to the first
+BAGS = "chamfer", "hausdorff", "wasserstein", "partial"
+LEARNERS = None, "nca", "triplet", "gp", "random"
+PUBLISHED = {
+    "kNN-HTD": (96.4, 92.3, 52.5, 100, 86.1, 85.2, 92.8, 91.8),
+    "SVM-HTD": (96.4, 92.3, 48.6, 100, 85.3, 80.6, 93.7, 89.8),
+    "HMIL": (87.8, 92.5, 41.5, 98.8, 82.0, 85.3, 91.0, 88.2),
+    "kNN-TED": (86.5, 64.0, 36.4, 44.2, 46.0, 27.3, 87.7, 83.5),
+}
+PUBLISHED_ANOMALIES = 94.4, 89.7, 84.3, 99.6, 92.6, 97.2, 86.6, 73
+
+
+class Entry(NamedTuple):
+    """A score of whichever of some cells and methods does best on each split's validation records."""
+
+    cells: list[Cell]
+    methods: tuple[str, ...]
+    score: str = "accuracy"
+    is_costly: bool = False
+
+    def values(self) -> np.ndarray | None:
+        if None in (found := [cell.read() for cell in self.cells]):
+            return None
+        rivals = [each["scores"][method] for each in found for method in self.methods]
+        values = np.array([rival[self.score]["values"] for rival in rivals])
+        best = np.argmax([rival["validation"] for rival in rivals], axis=0) if len(rivals) > 1 else 0
+        return values[best, np.arange(values.shape[1])]
+
+    def __str__(self) -> str:
+        if (values := self.values()) is None:
+            return "not run"
+        if self.score == "correlation":
+            return f"{values.mean():.2f} ± {values.std(ddof=1):.2f}"
+        return f"{100 * values.mean():.1f} ± {100 * values.std(ddof=1):.1f}"
+
+
+Row = tuple[str, list]
+
+
+def cell(corpus: str, task: str = "classify", learn=None, bag=None, draws=None) -> Cell:
+    return Cell(evaluated, (corpus, task, learn, bag, draws))
+
+
+def chosen(name: str, *variants: str) -> Entry:
+    return Entry([cell(name + variant, learn="nca") for variant in variants], tuple(CLASSIFIERS))
+
+
+def at_its_best(name: str) -> Entry:
+    return chosen(name, "", "-text") if name in WITH_WORDS else chosen(name, "")
+
+
+def rival(name: str, method: str) -> Entry:
+    return Entry([Cell(baseline, (name, method))], (method,))
+
+
+def classification() -> Iterator[Row]:
+    for method, title in reversed(CLASSIFIERS.items()):
+        yield f"{title}-HTD", [Entry([cell(name, learn="nca")], (method,)) for name in SETS]
+    yield "HTD, the best of those on validation", [chosen(name, "") for name in SETS]
+    yield "the same, words as text", [chosen(name, "-text") if name in WITH_WORDS else "" for name in SETS]
+    yield "**HTD, the best of all on validation**", list(map(at_its_best, SETS))
+    yield "HMIL", [rival(name, "hmil") for name in SETS]
+    yield "gradient boosting", [rival(name, "boosting") for name in SETS]
+    for variant, title, names in (
+        ("", "HTD, unit weights", SETS),
+        ("-edit", "edit", SETS),
+        ("-tmd", "TMD", GRAPHS),
+    ):
+        for method in ("knn", "svm"):
+            entries = [Entry([cell(name + variant)], (method,)) if name in names else "" for name in SETS]
+            yield f"{CLASSIFIERS[method]}-{title}", entries
+    leaky = Entry([cell("genes_leaky", learn="nca")], ("knn",))
+    yield "kNN-HTD, with the leak", [leaky if name == "genes" else "" for name in SETS]
+    yield from ((f"*published: {title}*", list(figures)) for title, figures in PUBLISHED.items())
+
+
+def is_costly(name: str, bag: str, learn: str | None) -> bool:
+    """Whether it would take minutes."""
+    is_transport = bag in ("wasserstein", "partial")
+    if name in ("genes", "webkp", "cora"):
+        return is_transport or learn is not None
+    return is_transport and learn is not None and name not in ("chess", "MUTAG")
+
+
+def bags_by_learners() -> Iterator[Row]:
+    for bag in BAGS:
+        for learn in LEARNERS:
+            entries = [
+                Entry([cell(name, learn=learn, bag=bag)], ("knn",), is_costly=is_costly(name, bag, learn))
+                for name in SETS
+            ]
+            yield f"{bag}, {learn or 'unit weights'}", entries
+
+
+def anomalies() -> Iterator[Row]:
+    for score, unit in (("roc_auc", "ROC"), ("pr_auc", "PR")):
+        for method in ("knn", "gp"):
+            for draws, weights in ((0, "unit weights"), (500, "random search")):
+                entries = [Entry([cell(name, "anomaly", draws=draws)], (method,), score) for name in SETS]
+                yield f"{unit}, {CLASSIFIERS[method]}, {weights}", entries
+    yield "*published: kNN-HTD*", list(PUBLISHED_ANOMALIES)
+
+
+def clusters() -> Iterator[Row]:
+    for score, unit in (("adjusted_rand", "adjusted Rand index"), ("nmi", "NMI")):
+        for learn, weights in ((None, "unit weights"), ("nca", "learned")):
+            entries = [Entry([cell(name, "cluster", learn)], ("linkage",), score) for name in SETS]
+            yield f"{unit}, {weights}", entries
+
+
+def imdb() -> Iterator[Row]:
+    cells = [[Cell(films, (learn,))] for learn in (None, "nca")]
+    yield "macro F1, SVM-HTD", [*(Entry(each, ("svm",), "macro_f1") for each in cells), 67.1]
+    for network, published in (("heterogeneous", 0.58), ("homogenised", 0.52)):
+        entries = [Entry(each, (network,), "correlation") for each in cells]
+        yield f"correlation with the {network} GNN", [*entries, published]
+    for network in ("heterogeneous", "homogenised"):
+        yield f"macro F1, the {network} GNN", ["", Entry(cells[1], (network,), "macro_f1"), ""]
+
+
+TABLES = {
+    "classification": (classification, SETS),
+    "imdb": (imdb, ("unit weights", "learned", "published")),
+    "anomalies": (anomalies, SETS),
+    "clusters": (clusters, SETS),
+    "bags": (bags_by_learners, SETS),
+}
+
+
+def fill(tables: list[str], costly: bool) -> None:
+    entries = [entry for table in tables for _, row in TABLES[table][0]() for entry in row]
+    wanted = [entry for entry in entries if isinstance(entry, Entry) and (costly or not entry.is_costly)]
+    cells = dict.fromkeys(each for entry in wanted for each in entry.cells if not each.file.exists())
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as processes:
+        for done, _ in enumerate(processes.map(Cell.fill, cells), 1):
+            print(f"{done} of {len(cells)} cells", file=sys.stderr)
+
+
+def main(tables: list[str], folder: Path, costly: bool) -> None:
+    folder.mkdir(exist_ok=True)
+    os.chdir(folder)
+    if not Path("data").exists():
+        Path("data").symlink_to(SHARED / "data")
+    treepairs.run(JOB)
+    fill(tables := tables or list(TABLES), costly)
+    print(processor())
+    for table in tables:
+        rows, columns = TABLES[table]
+        print()
+        print_header(table, *columns)
+        for title, entries in rows():
+            print_row(title, *entries)
+    if "classification" in tables:
+        bars = {name: max(rival(name, each).values().mean() for each in BASELINES) for name in SETS}
+        won = [name for name in SETS if round(at_its_best(name).values().mean() - bars[name], 9) >= 0]
+        print(f"\nHTD is at or above both baselines on {len(won)} of {len(SETS)} sets: {', '.join(won)}.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", help=f"of {', '.join(TABLES)}; by default all")
+    parser.add_argument("--folder", type=Path, default=Path("paper"), help="for corpora and finished cells")
+    parser.add_argument("--costly", action="store_true", help="also run the cells that take minutes each")
+    main(**vars(parser.parse_args()))

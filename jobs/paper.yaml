@@ -1,0 +1,55 @@
+# The corpora of the HTD paper's experiments. `python benchmarks/paper.py` runs this, and then the experiments.
+# docs/paper.md says what `data` holds.
+workers: 1
+steps:
+  - ingest:
+      sources: data/records/mutagenesis.jsonl
+      out: corpora/mutagenesis
+      fields: &codes
+        atoms[].atom_type: {kind: category}
+        atoms[].bonds[].atom_type: {kind: category}
+        atoms[].bonds[].bond_type: {kind: category}
+  - ingest:
+      sources: data/records/hepatitis.jsonl
+      out: corpora/hepatitis
+      fields: &hepatitis_keys
+        indis[].in_id: {kind: ignore}
+  - ingest:
+      sources: data/records/chess.jsonl
+      out: corpora/chess
+      fields: &chess_keys
+        game_id: {kind: ignore}
+        opening_id: {kind: ignore}
+        openings[].opening_id: {kind: ignore}
+  - ingest: {sources: data/records/genes.jsonl.gz, out: corpora/genes}
+  - ingest: {sources: data/records/genes_leaky.jsonl.gz, out: corpora/genes_leaky}
+  - ingest: {sources: data/records/webkp.jsonl.gz, out: corpora/webkp}
+  - ingest: {sources: data/records/cora.jsonl.gz, out: corpora/cora}
+  - ingest: {sources: data/graphs/MUTAG, out: corpora/MUTAG}
+  - ingest:
+      sources: data/graphs/BZR
+      out: corpora/BZR
+      fields: &no_coordinates
+        nodes[].self.attributes: {kind: ignore}
+  - ingest: {sources: data/graphs/imdb, out: corpora/imdb, records: movie}
+
+  # Lists of words as text fields, in place of bags of categories.
+  - ingest:
+      sources: data/records/webkp.jsonl.gz
+      out: corpora/webkp-text
+      fields: &texts
+        words: {kind: text}
+        neighbours[].words: {kind: text}
+  - ingest: {sources: data/records/cora.jsonl.gz, out: corpora/cora-text, fields: *texts}
+
+  # The baselines that are presets.
+  - ingest: {sources: data/records/mutagenesis.jsonl, out: corpora/mutagenesis-edit, preset: edit, fields: *codes}
+  - ingest: {sources: data/records/hepatitis.jsonl, out: corpora/hepatitis-edit, preset: edit, fields: *hepatitis_keys}
+  - ingest: {sources: data/records/chess.jsonl, out: corpora/chess-edit, preset: edit, fields: *chess_keys}
+  - ingest: {sources: data/records/genes.jsonl.gz, out: corpora/genes-edit, preset: edit}
+  - ingest: {sources: data/records/webkp.jsonl.gz, out: corpora/webkp-edit, preset: edit}
+  - ingest: {sources: data/records/cora.jsonl.gz, out: corpora/cora-edit, preset: edit}
+  - ingest: {sources: data/graphs/MUTAG, out: corpora/MUTAG-edit, preset: edit}
+  - ingest: {sources: data/graphs/BZR, out: corpora/BZR-edit, preset: edit, fields: *no_coordinates}
+  - ingest: {sources: data/graphs/MUTAG, out: corpora/MUTAG-tmd, preset: tmd, depth: 4}
+  - ingest: {sources: data/graphs/BZR, out: corpora/BZR-tmd, preset: tmd, depth: 4, fields: *no_coordinates}
