@@ -20,8 +20,6 @@ demo: setup
 	rm -rf demo
 	$(BIN)/python jobs/synthetic_orders.py
 	$(BIN)/treepairs run jobs/quickstart.yaml
-	$(BIN)/treepairs inspect demo/corpus
-	$(BIN)/treepairs inspect demo/neighbours
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist worksteal

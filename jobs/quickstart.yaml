@@ -1,15 +1,10 @@
-# Each order's five nearest orders. The records are synthetic: `python jobs/synthetic_orders.py` writes them.
+# Learns what sets shoppers apart, finds each order's ten nearest orders, and reports on them.
+# The records are synthetic: `python jobs/synthetic_orders.py` writes them.
 # Paths are relative to the folder that you run this from.
 steps:
-  - ingest:
-      sources: demo/orders.jsonl
-      out: demo/corpus
-      fields:
-        placed: {weight: 0.1}  # when an order was placed says little about it
-  - pairs:
-      corpus: demo/corpus
-      out: demo/neighbours
-      knn: 5
-  - export:
-      result: demo/neighbours
-      file: demo/neighbours.csv
+  - ingest: {sources: demo/orders.jsonl, out: demo/corpus}
+  - learn: {corpus: demo/corpus, out: demo/model}
+  - pairs: {corpus: demo/corpus, model: demo/model, out: demo/orders, knn: 10}
+  - export: {result: demo/orders, file: demo/neighbours.csv}
+  - annotate: {result: demo/orders, file: demo/answers.parquet}
+  - report: {result: demo/orders, out: demo/report.html}

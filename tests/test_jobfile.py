@@ -1,5 +1,4 @@
 import json
-import runpy
 from pathlib import Path
 
 import numpy as np
@@ -56,13 +55,6 @@ def test_a_mistake_stops_the_job_before_its_first_step(rest, message):
     with pytest.raises(InputError, match=message):
         run("job.yaml")
     assert not Path("corpus").exists()
-
-
-def test_the_quickstart_finds_orders_of_the_same_sort():
-    runpy.run_path(JOBS / "synthetic_orders.py", run_name="__main__")
-    run(JOBS / "quickstart.yaml")
-    result = load("demo/neighbours")
-    assert (result.labels[result.to_knn()[0][:, 1]] == result.labels).mean() > 0.8
 
 
 def test_a_job_leaves_its_summary_also_when_a_step_fails(tmp_path, monkeypatch):

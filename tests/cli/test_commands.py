@@ -53,6 +53,16 @@ def test_from_labels_to_learned_distances(tmp_path):
     np.testing.assert_array_equal(load("result").to_numpy(), pairwise(planted(80), model="model"))
 
 
+def test_from_distances_to_answers(corpus_of):
+    treepairs(f"pairs {corpus_of(orders(40))} --out result --knn 3")
+    first = json.loads(treepairs("outliers result --json").stdout)["outliers"][0]["id"]
+    assert "ranks 1 of 40" in treepairs(f"explain result {first}").stdout
+    shown = treepairs("explain result o0 o1").stdout
+    assert f"are {pairwise(orders(40))[0, 1]:.5g} apart" in shown
+    assert "├ items" in shown
+    assert "ROC AUC" in treepairs("evaluate corpus --task anomaly --draws 3 --normal 1").stdout
+
+
 @pytest.mark.parametrize(
     "line", ["ingest absent.jsonl --out c", "pairs a.jsonl --out r", "pairs", "run a.jsonl", "export r m.npy"]
 )

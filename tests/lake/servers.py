@@ -23,7 +23,7 @@ def program(name):
         return found
     if os.environ.get("TREEPAIRS_REQUIRE_SERVERS"):
         pytest.fail(f"{name} is missing")
-    pytest.skip(f"needs {name}: run make servers")
+    pytest.skip(f"needs {name}; the README says how to get it")
 
 
 def free_port():

@@ -25,9 +25,10 @@ class LexiconFile:
     @property
     def is_whole(self) -> bool:
         try:
-            return bool(self.opened())
+            self.opened()
         except InputError:
             return False
+        return True
 
     def opened(self) -> Lexicon:
         return _read(self)

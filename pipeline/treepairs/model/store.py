@@ -76,7 +76,9 @@ class Model:
 
     def lexicons_in(self, schema: Field) -> dict[str, str]:
         """The digests of those that a schema uses, by path."""
-        names = {spell(field.path): name_of(field) for field in text_fields(schema) if field.lexicon}
+        names = {
+            spell(field.path): name_of(field) for field in text_fields(schema) if field.lexicon is not None
+        }
         return {path: self.manifest.lexicons[name] for path, name in names.items()}
 
     def rows(self) -> pa.Table:

@@ -27,7 +27,9 @@ function mark(name, groups) {
 function choose(at) {
   const point = points[at];
   byId("chosen").textContent = point.id;
-  byId("about").textContent = [point.label, point.score && `anomaly score ${point.score}`].filter(Boolean).join(" · ");
+  byId("about").textContent = [point.label && `label ${point.label}`, point.score && `anomaly score ${point.score}`]
+    .filter(Boolean)
+    .join(" · ");
   byId("neighbours").replaceChildren(...point.neighbours.map(rowFor));
   byId("record").textContent = point.record;
   for (const name of maps) mark(name, [point.neighbours.map((each) => each.point), [at]]);

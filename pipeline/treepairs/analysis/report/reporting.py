@@ -35,7 +35,7 @@ def report(
     origins, place = Origins.of(Stored.open(result), corpus, against), Place.at(out)
     if place.exists() and not place.is_file():
         raise InputError(f"{place} is a folder. Name a file.")
-    log.info("Drawing the report. UMAP takes half a minute or so.")
+    log.info("Drawing the report. The first can take a minute, while UMAP is compiled.")
     with Pool(client=client) as pool:
         shown = pool.call(_write, origins, sample, place)
     return {"file": place.url, "records": origins.stored.grid.rows, "shown": shown, "bytes": place.size()}

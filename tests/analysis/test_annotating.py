@@ -1,0 +1,116 @@
+import gzip
+import json
+import random
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import KNeighborsClassifier
+
+from tests.support import SHARED, needs_shared, orders, planted
+from treepairs import InputError, annotate, pairs, pairwise
+
+
+@pytest.fixture
+def annotated(tmp_path):
+    def run(corpus, output, **options):
+        pairs(corpus, tmp_path / "result", rebuild=True, **output)
+        annotate(tmp_path / "result", tmp_path / "answers.parquet", **options)
+        return pq.read_table(tmp_path / "answers.parquet").to_pydict()
+
+    return run
+
+
+@pytest.mark.parametrize("output", [{}, {"knn": 5}])
+def test_labels_and_scores_against_a_reference(corpus_of, annotated, output):
+    known, new = planted(100, classes=2), planted(30, seed=1, classes=2)
+    found = annotated(corpus_of(new, "new"), output | {"against": corpus_of(known)}, k=5)
+    classifier = KNeighborsClassifier(5, metric="precomputed").fit(
+        pairwise(known), [r["label"] for r in known]
+    )
+    across = pairwise(new, known)
+    assert found["id"] == [record["id"] for record in new]
+    assert found["predicted_label"] == classifier.predict(across).tolist()
+    np.testing.assert_allclose(found["vote_share"], classifier.predict_proba(across).max(axis=1), rtol=1e-6)
+    np.testing.assert_array_equal(found["anomaly_score"], np.sort(across)[:, 4])
+
+
+def test_only_the_training_records_of_others_vote(corpus_of, annotated):
+    rows = [(0, "own", "train"), (1, "held", "test"), (2.5, None, "train"), (4.5, "far", "train")]
+    corpus = corpus_of([{"x": x, "label": label, "split": split} for x, label, split in rows])
+    assert annotated(corpus, {"knn": 3})["predicted_label"] == ["far", "own", "far", "own"]
+    assert annotated(corpus, {"knn": 3}, k=1)["predicted_label"] == [None, "own", None, None]
+
+
+def test_clusters(corpus_of, annotated):
+    noise = np.random.default_rng(0).normal(size=120)
+    found = annotated(
+        corpus_of([{"x": 50 * (row % 3) + noise[row]} for row in range(120)]),
+        {"knn": 10},
+        min_cluster_size=25,
+    )
+    assert adjusted_rand_score(found["cluster"], np.arange(120) % 3) == 1
+
+
+def test_chains_of_close_records_form_a_group(corpus_of, annotated):
+    corpus = corpus_of([{"x": x} for x in (0, 10, 1, 2, 10, 20)], fields={"x": {"scale": 1}})
+    for output in ({}, {"knn": 2}, {"radius": 3}, {"knn": 2, "distinct": True}):
+        assert annotated(corpus, output, duplicates=1.5)["duplicate_group"] == [0, 1, 0, 0, 1, 5]
+
+
+def test_after_distinct_every_record_has_its_row(corpus_of, annotated):
+    corpus = corpus_of(orders(150))
+    found, expected = (annotated(corpus, {"knn": 4, "distinct": each}) for each in (True, False))
+    for column in ("id", "anomaly_score", "duplicate_group"):
+        assert found[column] == expected[column]
+
+
+def test_the_preset_counts_repeated_items_and_no_times(corpus_of, annotated):
+    records = [
+        {"at": f"2025-01-0{day}T10:00:00", "items": items}
+        for day, items in enumerate((["a", "b"], ["b", "a"], ["a", "a", "b"]), 1)
+    ]
+    assert annotated(corpus_of(records, preset="near-duplicates"), {"knn": 2})["duplicate_group"] == [0, 0, 2]
+
+
+def real_records(name):
+    (file,) = (SHARED / "data/records").glob(f"{name}.jsonl*")
+    with (gzip.open if file.suffix == ".gz" else open)(file, "rt") as lines:
+        return [json.loads(line) for line in lines]
+
+
+def delivered_again(record, chance):
+    """Under a new id, at a later time, and with its lists in another order."""
+    copy = record | {"id": f"again {record['id']}"}
+    for key, value in record.items():
+        if key in ("time", "updated"):
+            copy[key] = value + chance.randrange(10**7)
+        elif isinstance(value, list) and not isinstance(value[0], float | int):
+            copy[key] = chance.sample(value, len(value))
+    return copy
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["earthquakes", "recipes"])
+def test_re_deliveries_among_real_records(corpus_of, annotated, name):
+    records, chance = real_records(name)[:1000], random.Random(0)
+    originals = chance.sample(records, 40)
+    everything = records + [delivered_again(record, chance) for record in originals]
+    found = annotated(corpus_of(everything, preset="near-duplicates"), {"knn": 3})
+    assert found["duplicate_group"][1000:] == [str(record["id"]) for record in originals]
+    assert found["duplicate_group"][:1000] == found["id"][:1000]
+
+
+@pytest.mark.parametrize(
+    ("file", "options", "message"),
+    [
+        ("a.csv", {}, "Parquet"),
+        ("a.parquet", {"duplicates": 2}, "within 1"),
+        ("a.parquet", {"min_cluster_size": 1}, "at least 2"),
+    ],
+)
+def test_bad_options(corpus_of, tmp_path, file, options, message):
+    pairs(corpus_of(orders(9)), tmp_path / "result", radius=1)
+    with pytest.raises(InputError, match=message):
+        annotate(tmp_path / "result", tmp_path / file, **options)
