@@ -44,7 +44,9 @@ def test_a_stored_result_catches_up_with_a_stored_append(stored, tmp_path):
     assert 0 < pairs(folder / "corpus", folder / "nearest", knn=2)["pairs_computed"] < 45
     nearest = load(folder / "nearest")
     assert nearest.ids.tolist() == [record["id"] for record in records]
-    assert neighbours_of(nearest) == nearest_in(pairwise(records, fields=folder / "corpus/fields.yaml"), knn=2)
+    assert neighbours_of(nearest) == nearest_in(
+        pairwise(records, fields=folder / "corpus/fields.yaml"), knn=2
+    )
     pairs(folder / "corpus", folder / "again", knn=2, within="city", distinct=True)
     assert_same_result(folder / "grouped", folder / "again")
     assert load(folder / "grouped").groups.equals(load(folder / "again").groups)

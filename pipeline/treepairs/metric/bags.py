@@ -18,6 +18,8 @@ from treepairs.schema.fields import Bag, Category, Map
 
 Between = Callable[[range, range, BagValues, BagValues], Table]
 
+_LEAST_SOLVED = 5  # items; smaller bags are matched faster than they can be bounded
+
 
 class BagMeasure:
     def __init__(self, field: Bag, measure_of: MeasureOf) -> None:
@@ -25,6 +27,7 @@ class BagMeasure:
         self.is_nearest = field.distance in ("chamfer", "hausdorff")
         # Equal categories cancel in a matching only while the triangle inequality holds.
         self.is_counted = isinstance(field.item, Category) and field.item.missing >= 0.5
+        self.solves = not (self.is_nearest or self.is_counted) and field.alpha > 0
 
     def prepare(self, column: Column) -> tuple[BagValues, Index]:
         owners, item_column = self.items_of(column)
@@ -53,6 +56,25 @@ class BagMeasure:
             return self._counted(rows, columns, context, self.field.item.missing)
         table = self._in_groups(rows, columns, context, lambda _, __, a, b: self._between(a, b, context))
         return self._scaled(table, rows, columns, context)
+
+    def pruned(self, rows: BagValues, columns: BagValues, context: Context, caps: Table) -> Table:
+        from treepairs.kernels.cpu import cheapest_transport
+        from treepairs.kernels.cpu.tables import cut, raise_to_mirror
+
+        def between(top: range, left: range, own: BagValues, others: BagValues) -> Table:
+            if len(top) == len(left) == 1:
+                return self._between(own, others, context)
+            items, partial = (
+                self.item.table(own.items, others.items, context),
+                self.field.distance == "partial",
+            )
+            return cheapest_transport(items, own.bags, others.bags, partial, caps=cut(caps, top, left))
+
+        if rows is columns:  # as two different sets of dicts may hold the same bags
+            raise_to_mirror(caps, caps)
+        alpha, beta = self.field.alpha, self.field.beta
+        context.kernels.scale_bags(caps, rows.sizes, columns.sizes, 1 / alpha, -beta / alpha)
+        return self._scaled(self._in_groups(rows, columns, context, between), rows, columns, context)
 
     def _scaled(self, table: Table, rows: BagValues, columns: BagValues, context: Context) -> Table:
         if (self.field.alpha, self.field.beta) != (1, 0):
@@ -184,9 +206,13 @@ class BagMeasure:
         items = self.item.nanoseconds(values.items)
         if self.is_nearest:
             return items + (values.item_count + bags) * (0.1 * sizes.sum() + 0.5 * bags)
-        # The sizes ascend, and each bag is solved against those before it.
-        steps = (sizes + 8) @ (np.cumsum(sizes) - sizes)
-        return items + float(steps) * (3 if self.field.distance == "partial" else 25)
+        return items + self.solving_nanoseconds(values, least_size=1)
+
+    def solving_nanoseconds(self, values: BagValues, least_size: int = _LEAST_SOLVED) -> float:
+        """The sizes ascend, and each bag is solved against those before it."""
+        sizes = values.bags.sizes.astype(np.float64)
+        steps = ((sizes + 8) * (sizes >= least_size)) @ (np.cumsum(sizes) - sizes)
+        return float(steps) * (3 if self.field.distance == "partial" else 25)
 
     def peak_entries(self, side: int, largest_pairs: Mapping[Path, int]) -> int:
         if self.is_counted:

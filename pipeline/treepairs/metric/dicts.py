@@ -17,7 +17,7 @@ from treepairs.columns.numbering import compact, number_rows, ranks
 from treepairs.columns.paths import Path
 from treepairs.kernels.interface import Codes, Leaves, Slopes, Table, Terms
 from treepairs.metric import leaves
-from treepairs.metric.measure import Context, Measure, MeasureOf, MisfitError, Values, Vocabulary
+from treepairs.metric.measure import Context, Measure, MeasureOf, MisfitError, Values, Vocabulary, solves
 from treepairs.metric.tracing import Gradient, Tape, Traced
 from treepairs.schema.fields import Category, Dict, Field, Ignore, Mixed, Number, Vector, branch_types
 
@@ -58,6 +58,9 @@ class DictMeasure:
         self.categories = [field for field in fields if isinstance(field, Category)]
         self.nested = [field for field in fields if not isinstance(field, Number | Category | Ignore)]
         self.children: list[Measure] = [measure_of(field) for field in self.nested]
+        self.solves = any(map(solves, self.children))
+        # Those that solve come last, so that all the others count towards their caps.
+        self._order = sorted(range(len(self.children)), key=lambda at: solves(self.children[at]))
         self.terms = Terms(
             np.array([field.weight for field in self.numbers], np.float32),
             np.array([field.missing**2 for field in self.numbers], np.float32),
@@ -100,34 +103,49 @@ class DictMeasure:
         return rows.leaves, columns.leaves, rows.vocabulary.recode(columns.vocabulary), self.terms
 
     def table(self, rows: Dicts, columns: Dicts, context: Context) -> Table:
-        return self._summed(rows, columns, context, lambda child, *sides: child.table(*sides, context))
+        return self._summed(
+            rows, columns, context, lambda at, _, *sides: self.children[at].table(*sides, context)
+        )
+
+    def pruned(self, rows: Dicts, columns: Dicts, context: Context, caps: Table) -> Table:
+        from treepairs.kernels.cpu.bounds import child_caps
+
+        def table_of(at: int, sums: Table, *sides: Values) -> Table:
+            child, weight = self.children[at], self.nested[at].weight
+            if not (weight and solves(child)):
+                return self.children[at].table(sides[0], sides[1], context)
+            own = child_caps(
+                caps, sums, rows.children[at].picks, columns.children[at].picks, weight, self.norm
+            )
+            return child.pruned(sides[0], sides[1], context, own)
+
+        return self._summed(rows, columns, context, table_of)
 
     def _summed(self, rows: Dicts, columns: Dicts, context: Context, table_of: Callable[..., Table]) -> Table:
+        """`table_of` takes a child's place, the sums so far, and the child's two sides."""
         sums = context.kernels.leaf_sums(*self.flat(rows, columns), not self.children)
-        for field, child, row, column in zip(
-            self.nested, self.children, rows.children, columns.children, strict=True
-        ):
-            flipped = table_of(child, column.values, row.values)
-            last = child is self.children[-1]
-            context.kernels.add_child(sums, flipped, row.picks, column.picks, field.weight, self.norm, last)
+        for at in self._order:
+            row, column, is_last = rows.children[at], columns.children[at], at == self._order[-1]
+            flipped = table_of(at, sums, column.values, row.values)
+            weight = self.nested[at].weight
+            context.kernels.add_child(sums, flipped, row.picks, column.picks, weight, self.norm, is_last)
             del flipped
         return sums
 
     def traced(self, rows: Dicts, columns: Dicts, tape: Tape) -> Traced:
-        below: list[Traced] = []
+        below: dict[int, Traced] = {}
 
-        def table_of(child: Measure, *sides: Values) -> Table:
-            below.append(child.traced(sides[0], sides[1], tape))
-            return below[-1].table
+        def table_of(at: int, _: Table, *sides: Values) -> Table:
+            below[at] = self.children[at].traced(sides[0], sides[1], tape)
+            return below[at].table
 
         def pull(slopes: Slopes, gradient: Gradient) -> None:
             if self.norm == 2:
                 tape.backward.through_root(slopes, table)
             if self.numbers or self.categories:
                 self.add_leaves(gradient, tape.backward.leaf_slopes(slopes, *self.flat(rows, columns)))
-            for field, child, row, column in zip(
-                self.nested, below, rows.children, columns.children, strict=True
-            ):
+            for at, child in below.items():
+                field, row, column = self.nested[at], rows.children[at], columns.children[at]
                 own, by_weight = tape.backward.child_slopes(
                     slopes, child.table, row.picks, column.picks, field.weight, self.norm
                 )
@@ -153,6 +171,10 @@ class DictMeasure:
             child.nanoseconds(own.values) for child, own in zip(self.children, values.children, strict=True)
         )
         return each * len(values.digests) ** 2 + sum(below)
+
+    def solving_nanoseconds(self, values: Dicts) -> float:
+        below = zip(self.children, values.children, strict=True)
+        return sum(child.solving_nanoseconds(own.values) for child, own in below if solves(child))
 
     def peak_entries(self, side: int, largest_pairs: Mapping[Path, int]) -> int:
         return side**2 + max((child.peak_entries(side, largest_pairs) for child in self.children), default=0)

@@ -10,7 +10,7 @@ from treepairs.columns.column import Column, Index
 from treepairs.columns.paths import Path, spell
 from treepairs.errors import InputError
 from treepairs.kernels import backward_for, kernels_for
-from treepairs.kernels.interface import Kernels, Table
+from treepairs.kernels.interface import Kernels, Matrix, Table
 from treepairs.metric.bags import BagMeasure
 from treepairs.metric.dicts import (
     DictMeasure,
@@ -28,6 +28,7 @@ from treepairs.metric.tracing import Tape, Traced
 from treepairs.schema.fields import Field
 
 LARGEST_TABLE_SIDE = 4096
+LARGEST_PRUNED_SIDE = 1024  # so that the caps take little memory, and the limits are fresh
 
 _MEASURES: dict[str, Callable[[Any, MeasureOf], Measure]] = {
     "number": lone_measure,
@@ -96,6 +97,19 @@ class Distance:
         """Pass the same block twice for a tile on the diagonal: half of its work is then spared."""
         return self._checked(self.root.table(rows.values, columns.values, self), rows, columns)
 
+    def repays_pruning(self, block: Block) -> bool:
+        """Whether solves take most of the time, for records like these."""
+        if self.device != "cpu" or not self.root.solves:
+            return False
+        return 2 * self.root.solving_nanoseconds(block.values) > self.root.nanoseconds(block.values)
+
+    def pruned_tile(self, rows: Block, columns: Block, row_limits: Matrix, column_limits: Matrix) -> Table:
+        """Where a distance is beyond both its row's and its column's limit, it has some value that is too."""
+        from treepairs.kernels.cpu.bounds import caps_of
+
+        table = self.root.pruned(rows.values, columns.values, self, caps_of(row_limits, column_limits))
+        return self._checked(table, rows, columns)
+
     def traced_tile(self, rows: Block, columns: Block) -> Traced:
         tape = Tape(self.kernels, backward_for(self.device), self.table_side, self.may_stream)
         traced = self.root.traced(rows.values, columns.values, tape)
@@ -120,4 +134,5 @@ class Distance:
 
         `largest_pairs` has the product of each bag's two largest sizes.
         """
-        return 4 * (self.table_side**2 + self.root.peak_entries(self.table_side, largest_pairs))
+        caps = 4 * min(self.table_side, LARGEST_PRUNED_SIDE) ** 2 * self.root.solves
+        return 4 * (caps + self.table_side**2 + self.root.peak_entries(self.table_side, largest_pairs))

@@ -5,7 +5,7 @@ Values are numbered in an order set by their content, so sums over them do not d
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeGuard
 
 import numpy as np
 import pyarrow as pa
@@ -55,6 +55,24 @@ class Measure(Protocol):
 
     def peak_entries(self, side: int, largest_pairs: Mapping[Path, int]) -> int:
         """The most table entries alive at once while it computes a table of side x side."""
+
+
+class Prunable(Protocol):
+    """A measure that can spare solves, on the CPU. `kernels/cpu/bounds.py` says what caps are."""
+
+    @property
+    def solves(self) -> bool:
+        """Whether its schema has any to spare."""
+
+    def solving_nanoseconds(self, values: Any) -> float:
+        """Their part of `nanoseconds`."""
+
+    def pruned(self, rows: Any, columns: Any, context: Context, caps: Table) -> Table:
+        """The same table, bit for bit, where it is within the caps. It may overwrite them."""
+
+
+def solves(measure: Measure) -> TypeGuard[Prunable]:
+    return getattr(measure, "solves", False)
 
 
 MeasureOf = Callable[[Field], Measure]

@@ -4,14 +4,17 @@ The file also says which cells it covers. So scratch space grows with the answer
 tasks, a fold can be repeated without harm, and a run can resume with tasks of another size.
 """
 
+import io
 import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from treepairs.kernels.interface import Matrix
 from treepairs.runtime.pool import Future, Pool
 from treepairs.runtime.progress import Advance
 from treepairs.runtime.storage import Place
@@ -27,10 +30,23 @@ _DAMAGE = (FileNotFoundError, zipfile.BadZipFile, ValueError, KeyError, EOFError
 def read(place: Place) -> tuple[Edges, Done] | None:
     """A damaged checkpoint counts as none, and its cells are computed again."""
     try:
-        with place.reader() as file, np.load(file) as stored:
+        with np.load(io.BytesIO(place.read())) as stored:  # at once, as a fold may replace it
             return Edges(stored["numbers"].astype(np.int64), stored["keys"]), stored["covered"]
     except _DAMAGE:
         return None
+
+
+def _name(band_start: int) -> str:
+    return f"{band_start:010}.npz"
+
+
+def _kth_distances(folder: Place, band: int, knn: int | None, places: range, rows: Numbers) -> Matrix:
+    limits, order = np.full(len(rows), np.inf, np.float32), np.argsort(rows)
+    for start in range(places.start // band * band, places.stop, band):
+        if stored := read(folder / _name(start)):
+            last = stored[0][(stored[0].ranks() == knn) & np.isin(stored[0].rows, rows)]
+            limits[order[np.searchsorted(rows[order], last.rows)]] = last.distances
+    return limits
 
 
 @dataclass(frozen=True)
@@ -45,11 +61,11 @@ class Checkpoints:
         return cut(range(self.layout.grid.rows), self.band)
 
     def place(self, band: range) -> Place:
-        return self.folder / f"{band.start:010}.npz"
+        return self.folder / _name(band.start)
 
     def done(self, pool: Pool) -> Done:
         grid, done, names = self.layout.grid, self.layout.spare.copy(), set(self.folder.names())
-        begun = [band for band in self.bands if f"{band.start:010}.npz" in names]
+        begun = [band for band in self.bands if _name(band.start) in names]
         for band, covered in zip(begun, pool.map(_covered, map(self.place, begun)), strict=True):
             done[grid.cells(band)] |= covered
         return done & done.T if grid.symmetric else done
@@ -60,9 +76,10 @@ class Checkpoints:
         bands_left: Counter[Future] = Counter()
         waiting: dict[range, list[Future]] = defaultdict(list)
         folding: dict[Future, tuple[range, list[Future]]] = {}
+        shared = self.selection, partial(_kth_distances, self.folder, self.band, self.selection.knn)
         while True:
             while len(task_of) < pool.window and not pool.has_finished and (task := next(tasks, None)):
-                future = pool.compute(within_memory, find_edges, task, work.for_task(task), self.selection)
+                future = pool.compute(within_memory, find_edges, task, work.for_task(task), *shared)
                 task_of[pool.watch(future)] = task
             if not task_of:
                 return

@@ -1,6 +1,8 @@
 """The task that reduces tiles to neighbours."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -8,18 +10,28 @@ from treepairs.columns.column import Index
 from treepairs.kernels.interface import NO_KEY, Heaps, Kernels, Matrix, Table
 from treepairs.tiling.edges import Edges, Selection
 from treepairs.tiling.grid import local
-from treepairs.tiling.layout import Task
-from treepairs.tiling.tiles import Work
+from treepairs.tiling.layout import Numbers, Task
+from treepairs.tiling.tiles import Limits, Work
+
+KthDistances = Callable[[range, Numbers], Matrix]  # so far, of some places and their rows; or infinity
+
+_LARGEST = float(np.finfo(np.float32).max)
 
 
-def find_edges(task: Task, work: Work, selection: Selection) -> Edges:
+def find_edges(task: Task, work: Work, selection: Selection, kth_distances: KthDistances) -> Edges:
     """The candidates for a task's rows, and in a triangle for its columns too.
 
     Rows are places in the layout. Neighbours are rows of the result, since those decide ties.
     """
     kernels, knn, radius = work.distance().kernels, selection.knn, selection.radius
-    nearest, parts, count = _Nearest(task, kernels, knn or 0), [], 0
-    for top, left, table in (tile for _, _, own in work.patches(task) for tile in own):
+    nearest, parts, count = _Nearest(task, kernels, knn or 0, kth_distances), [], 0
+
+    def limits_of(top: range, left: range) -> Limits | None:
+        if radius is not None:
+            return np.full(len(top), min(radius, _LARGEST), np.float32), np.zeros(len(left), np.float32)
+        return nearest.limits(top, left) if task.wanted.mask(top, left) is None else None
+
+    for top, left, table in (tile for _, _, own in work.patches(task, limits_of) for tile in own):
         if (mask := task.wanted.mask(top, left)) is not None:
             matrix = kernels.to_numpy(table)
             rows, columns = np.nonzero(mask if radius is None else mask & (matrix <= np.float32(radius)))
@@ -51,7 +63,30 @@ class _Nearest:
     task: Task
     kernels: Kernels
     knn: int
+    kth_distances: KthDistances
     heaps: dict[tuple[bool, bool], Heaps] = field(default_factory=dict)  # (of columns, with changed others)
+
+    def limits(self, top: range, left: range) -> Limits:
+        """Each record has k neighbours within its limit, here or in its checkpoint."""
+        if not self.task.grid.symmetric:
+            return self._limits(top, False), np.zeros(len(left), np.float32)
+        return self._limits(top, False), self._limits(left, not self.task.on_diagonal)
+
+    def _limits(self, own: range, of_columns: bool) -> Matrix:
+        places = local(own, self.task.columns if of_columns else self.task.rows)
+        limits = self._stored_limits[of_columns][places]
+        for (side, _), heaps in self.heaps.items():
+            if side == of_columns and heaps.shape[1] == self.knn:
+                limits = np.minimum(limits, (heaps[places, 0] >> 32).astype(np.uint32).view(np.float32))
+        return limits
+
+    @cached_property
+    def _stored_limits(self) -> list[Matrix]:
+        task = self.task
+        sides = [(task.rows, task.row_numbers), (task.columns, task.column_numbers)]
+        return [
+            self.kth_distances(*side) for side in sides[: 1 + (task.grid.symmetric and not task.on_diagonal)]
+        ]
 
     def offer(self, top: range, left: range, table: Table) -> None:
         symmetric = self.task.grid.symmetric

@@ -10,8 +10,8 @@ import numpy as np
 
 from treepairs.corpus.records import Records
 from treepairs.errors import InputError
-from treepairs.kernels.interface import Table
-from treepairs.metric.distance import Block, Distance
+from treepairs.kernels.interface import Matrix, Table
+from treepairs.metric.distance import LARGEST_PRUNED_SIDE, Block, Distance
 from treepairs.runtime.overlap import overlapped
 from treepairs.schema.fields import Field
 from treepairs.tiling.blocks import cached_block
@@ -22,6 +22,11 @@ from treepairs.tiling.sizing import SMALLEST_TABLE_SIDE, Budget
 
 T = TypeVar("T")
 Tile = tuple[range, range, Table]
+
+Limits = tuple[Matrix, Matrix]  # of a tile's rows and columns: the farthest that can still be a neighbour
+LimitsOf = Callable[[range, range], Limits | None]
+
+_SEED_SIDE = 64  # of the tiles that are computed in full, to find the first limits
 
 _checked: set[str] = set()  # runs
 _accounts: dict[str, Counter[str]] = defaultdict(Counter)  # by run
@@ -53,8 +58,13 @@ class Work:
             )
             _checked.add(self.run)
 
-    def patches(self, task: Task) -> Iterator[tuple[range, range, Iterator[Tile]]]:
-        """The smallest squares that are made of both whole cells and whole blocks, each with its tiles."""
+    def patches(
+        self, task: Task, limits_of: LimitsOf | None = None
+    ) -> Iterator[tuple[range, range, Iterator[Tile]]]:
+        """The smallest squares that are made of both whole cells and whole blocks, each with its tiles.
+
+        Given limits, which are asked for anew for each tile, distances beyond them may be inexact.
+        """
         self.get_ready()
         grid, distance = task.grid, self.distance()
         patches = list(task.squares(max(grid.cell, self.budget.block_rows)))
@@ -73,7 +83,10 @@ class Work:
                 for upper, lefter in pieces:
                     own = _part(rows, top, upper)
                     others = own if grid.symmetric and upper == lefter else _part(columns, left, lefter)
-                    yield from self._tiles(upper, lefter, own, others, distance)
+                    if limits_of and distance.repays_pruning(max(own, others, key=len)):
+                        yield from self._pruned(upper, lefter, own, others, distance, limits_of)
+                    else:
+                        yield from self._tiles(upper, lefter, own, others, distance)
 
         blocks = overlapped(
             read, (each for patch in patches for each, _ in squares(patch)), self.budget.readers
@@ -87,10 +100,29 @@ class Work:
         side = self.run, "rows" if grid.symmetric else "columns"
         return rows, cached_block(side, self.columns, left, distance, self.budget.cache_bytes)
 
-    def _tiles(
-        self, top: range, left: range, rows: Block, columns: Block, distance: Distance
+    def _pruned(
+        self, top: range, left: range, rows: Block, columns: Block, distance: Distance, limits_of: LimitsOf
     ) -> Iterator[Tile]:
-        if (table := self._attempt(rows, columns, distance)) is not None:
+        """Where limits are lacking, two opposite quarters go first, and give limits to the other two."""
+        limits = limits_of(top, left)
+        is_lacking = limits is not None and any(np.isinf(each).any() for each in limits)
+        most = max(_SEED_SIDE, 4 * (self.knn or 0)) if is_lacking else LARGEST_PRUNED_SIDE
+        if max(len(top), len(left)) <= min(most, LARGEST_PRUNED_SIDE):
+            yield from self._tiles(top, left, rows, columns, distance, limits)
+            return
+        for quarter in _quarters(top, left, rows, columns):
+            yield from self._pruned(*quarter, distance, limits_of)
+
+    def _tiles(
+        self,
+        top: range,
+        left: range,
+        rows: Block,
+        columns: Block,
+        distance: Distance,
+        limits: Limits | None = None,
+    ) -> Iterator[Tile]:
+        if (table := self._attempt(rows, columns, distance, limits)) is not None:
             yield top, left, table
             return
         if len(top) == len(left) == 1 and distance.table_side <= SMALLEST_TABLE_SIDE:
@@ -100,19 +132,17 @@ class Work:
             )
         distance.kernels.release()
         smaller = Distance(self.schema, self.device, max(distance.table_side // 2, SMALLEST_TABLE_SIDE))
-        row_halves = _halves(top, rows)
-        column_halves = row_halves if rows is columns else _halves(left, columns)
-        for upper, row_half in row_halves:
-            for lefter, column_half in column_halves:
-                if rows is not columns or lefter.start >= upper.start:
-                    yield from self._tiles(upper, lefter, row_half, column_half, smaller)
+        for quarter in _quarters(top, left, rows, columns):
+            yield from self._tiles(*quarter, smaller)
 
-    def _attempt(self, rows: Block, columns: Block, distance: Distance) -> Table | None:
+    def _attempt(
+        self, rows: Block, columns: Block, distance: Distance, limits: Limits | None
+    ) -> Table | None:
         """None if memory ran out. Only on return is the traceback gone, with the tables that it holds."""
         kernels, account, began = distance.kernels, _accounts[self.run], time.perf_counter()
         kernels.take_cpu_work()
         try:
-            return distance.tile(rows, columns)
+            return distance.pruned_tile(rows, columns, *limits) if limits else distance.tile(rows, columns)
         except kernels.OUT_OF_MEMORY:
             account["splits"] += 1
             return None
@@ -127,6 +157,20 @@ def _part(block: Block, span: range, part: range) -> Block:
 
 def _halves(span: range, block: Block) -> list[tuple[range, Block]]:
     return [(half, _part(block, span, half)) for half in cut(span, -(-len(span) // 2))]
+
+
+def _quarters(
+    top: range, left: range, rows: Block, columns: Block
+) -> list[tuple[range, range, Block, Block]]:
+    """Those on the diagonal first. Of a tile with itself, the one below it is left out."""
+    down = _halves(top, rows)
+    across = down if rows is columns else _halves(left, columns)
+    places = [(0, 0), (1, 1), (0, 1), (1, 0)][: 3 if rows is columns else 4]
+    return [
+        (down[i][0], across[j][0], down[i][1], across[j][1])
+        for i, j in places
+        if i < len(down) and j < len(across)
+    ]
 
 
 def within_memory(compute: Callable[..., T], task: Task, work: Work, *arguments: Any) -> T:

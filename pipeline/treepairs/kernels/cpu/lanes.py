@@ -152,18 +152,26 @@ def absolute(_: Any, lanes: Any) -> Any:
     return _emitting(lanes(lanes), lambda e: e.call("llvm.fabs", e.values[0]))
 
 
-@intrinsic
-def least(_: Any, lanes: Any) -> Any:
-    """The smallest of the lanes."""
-
+def _folded(lanes: Any, combine: Callable[[_Emitter, Any, Any, Any], Any]) -> Any:
     def emit(e: _Emitter) -> Any:
         value = e.values[0]
         while (half := value.type.count // 2) > 0:
             low, high = (e.shuffle(value, value, list(range(start, start + half))) for start in (0, half))
-            value = e.builder.select(e.compare("<", lanes.dtype, low, high), low, high)
+            value = combine(e, lanes.dtype, low, high)
         return e.builder.extract_element(value, _INT32(0))
 
     return _emitting(lanes.dtype(lanes), emit)
+
+
+@intrinsic
+def least(_: Any, lanes: Any) -> Any:
+    """The smallest of the lanes."""
+    return _folded(lanes, _choice("<"))
+
+
+@intrinsic
+def summed(_: Any, lanes: Any) -> Any:
+    return _folded(lanes, _arithmetic("fadd", "add"))
 
 
 @intrinsic

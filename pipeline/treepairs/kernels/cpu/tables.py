@@ -104,12 +104,23 @@ def transpose_rows(table: Array, block: int, out: Array) -> None:
         transpose(table, (strip, block * LANES), out, (strip * LANES,))
 
 
+def cut(table: Table, rows: range, columns: range) -> Table:
+    part = empty(len(rows), len(columns))
+    _copy_region(part.strips, (0, 0), table.strips, (rows.start, columns.start), len(rows), len(columns))
+    return part
+
+
+def raise_to_mirror(table: Table, mirror: Table) -> None:
+    """table[r, c] = the larger of itself and mirror[c, r]."""
+    np.maximum(table.strips, transposed(mirror).strips, out=table.strips)
+
+
 def paste(table: Table, part: Table, row: int, column: int) -> None:
-    copy_region(table.strips, (row, column), part.strips, (0, 0), part.rows, part.columns)
+    _copy_region(table.strips, (row, column), part.strips, (0, 0), part.rows, part.columns)
 
 
 @kernel
-def copy_region(target: Array, to: Corner, source: Array, start: Corner, rows: int, columns: int) -> None:
+def _copy_region(target: Array, to: Corner, source: Array, start: Corner, rows: int, columns: int) -> None:
     done = 0
     while done < columns:
         strip, lane = divmod(to[1] + done, LANES)

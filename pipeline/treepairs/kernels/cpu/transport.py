@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treepairs.kernels.cpu.bounds import find_nearest, lower_bound
 from treepairs.kernels.cpu.compiler import Array, inline, kernel
 from treepairs.kernels.cpu.lanes import LANES, load, store, transpose
 from treepairs.kernels.cpu.small_matchings import SMALL, match_small
 from treepairs.kernels.cpu.solvers import Search, assignment, transport
-from treepairs.kernels.cpu.tables import Table, padded, scratch, to_numpy, transposed, zeros
+from treepairs.kernels.cpu.tables import Table, padded, raise_to_mirror, scratch, to_numpy, transposed, zeros
 from treepairs.kernels.interface import Bags
 
 LARGEST_TRANSPORT = 512  # items; POT's network simplex takes larger bags
@@ -26,17 +27,20 @@ class Side(NamedTuple):
     digests: Array
 
 
-def cheapest_transport(items: Table, rows: Bags, columns: Bags, partial: bool, matched: int = 0) -> Table:
-    """Pairs of one size, up to `matched`, are left at 0: a GPU has solved them."""
+def cheapest_transport(
+    items: Table, rows: Bags, columns: Bags, partial: bool, matched: int = 0, caps: Table | None = None
+) -> Table:
+    """Pairs of one size, up to `matched`, are left at 0: a GPU has solved them. See `bounds` for `caps`."""
     flipped = items if rows is columns else transposed(items)
-    out = _where_larger(items, flipped, rows, columns, partial, matched)
-    rest = out if rows is columns else _where_larger(flipped, items, columns, rows, partial, matched)
-    np.maximum(out.strips, transposed(rest).strips, out=out.strips)
+    out = rest = _where_larger(items, flipped, rows, columns, partial, matched, caps)
+    if rows is not columns:
+        rest = _where_larger(flipped, items, columns, rows, partial, matched, caps and transposed(caps))
+    raise_to_mirror(out, rest)
     return out
 
 
 def _where_larger(
-    items: Table, flipped: Table, larger: Bags, others: Bags, partial: bool, matched: int
+    items: Table, flipped: Table, larger: Bags, others: Bags, partial: bool, matched: int, caps: Table | None
 ) -> Table:
     """The distances from each bag to the bags that come before it; 0 for the other pairs."""
     out, work = zeros(len(larger), len(others)), workspace(items, larger, partial)
@@ -45,7 +49,8 @@ def _where_larger(
     unequal = np.zeros_like(smaller) if partial else smaller  # these need transport, and the rest a matching
     match_small(flipped, larger, others, np.stack([unequal, before], axis=1), partial, out)
     left = np.where(larger.sizes > SMALL, before, unequal)
-    _solve_pairs(items.strips, side(larger), side(others), left, partial, *work, out.strips)
+    bounding = caps.strips if caps else out.strips[:0], scratch(padded(items.columns))
+    _solve_pairs(items.strips, side(larger), side(others), left, partial, *work, *bounding, out.strips)
     if larger.sizes[-1] > LARGEST_TRANSPORT and not partial:
         costs = to_numpy(items)
         for strip, bag, lane in np.argwhere(out.strips == _LEFT_TO_POT):
@@ -86,17 +91,25 @@ def _solve_pairs(
     square: Array,
     matching: Search,
     moving: Search,
+    caps: Array,
+    nearest: Array,
     out: Array,
 ) -> None:
-    """Each bag meets so many of the others, from the first on."""
+    """Each bag meets so many of the others, from the first on. The caps may be empty."""
     for bag in range(len(counts)):
         own = larger.items[larger.offsets[bag] : larger.offsets[bag + 1]]
         width = len(own)
         if counts[bag]:
             lay_along_lanes(table, own, costs, square)
+            if len(caps):
+                find_nearest(table, own, nearest)
         for other in range(counts[bag]):
             rows = others.items[others.offsets[other] : others.offsets[other + 1]]
-            if partial or len(rows) == width:
+            cap = caps[other // LANES, bag, other % LANES] if len(caps) else np.inf
+            bound = lower_bound(costs, nearest, rows, others.null, width, partial) if 0 <= cap < np.inf else 0
+            if bound > cap:
+                distance = bound
+            elif partial or len(rows) == width:
                 total = assignment(matching, costs, rows, others.null, width)
                 distance = total if partial else total / width
             elif len(rows) == 1:

@@ -6,7 +6,7 @@ import numpy as np
 
 from treepairs.kernels.cpu.compiler import Array, inline, kernel
 from treepairs.kernels.cpu.lanes import LANES, Lanes, convert, load, splat, store, transpose
-from treepairs.kernels.cpu.tables import Table, copy_region, empty, from_numpy, scratch, to_numpy
+from treepairs.kernels.cpu.tables import Table, from_numpy, scratch, to_numpy
 
 
 def to_tensor(table: Table) -> Any:
@@ -17,12 +17,6 @@ def to_tensor(table: Table) -> Any:
 
 def from_tensor(tensor: Any) -> Table:
     return from_numpy(tensor.numpy())
-
-
-def cut(slopes: Table, rows: range, columns: range) -> Table:
-    part = empty(len(rows), len(columns))
-    copy_region(part.strips, (0, 0), slopes.strips, (rows.start, columns.start), len(rows), len(columns))
-    return part
 
 
 def add_transposed(slopes: Table, other: Table) -> None:
