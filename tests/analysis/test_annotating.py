@@ -1,6 +1,7 @@
 import gzip
 import json
 import random
+import uuid
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -36,11 +37,13 @@ def test_labels_and_scores_against_a_reference(corpus_of, annotated, output):
     np.testing.assert_array_equal(found["anomaly_score"], np.sort(across)[:, 4])
 
 
-def test_only_the_training_records_of_others_vote(corpus_of, annotated):
+def test_only_the_training_records_of_others_vote(corpus_of, annotated, caplog):
     rows = [(0, "own", "train"), (1, "held", "test"), (2.5, None, "train"), (4.5, "far", "train")]
     corpus = corpus_of([{"x": x, "label": label, "split": split} for x, label, split in rows])
     assert annotated(corpus, {"knn": 3})["predicted_label"] == ["far", "own", "far", "own"]
-    assert annotated(corpus, {"knn": 3}, k=1)["predicted_label"] == [None, "own", None, None]
+    assert annotated(corpus, {"knn": 3}, k=1)["predicted_label"] == ["far", "own", "far", "own"]
+    assert annotated(corpus, {"knn": 1})["predicted_label"] == [None, "own", None, None]
+    assert "No label is predicted for 3 records" in caplog.text
 
 
 def test_clusters(corpus_of, annotated):
@@ -59,11 +62,22 @@ def test_chains_of_close_records_form_a_group(corpus_of, annotated):
         assert annotated(corpus, output, duplicates=1.5)["duplicate_group"] == [0, 1, 0, 0, 1, 5]
 
 
-def test_after_distinct_every_record_has_its_row(corpus_of, annotated):
+@pytest.mark.parametrize(
+    "output", [{}, {"knn": 4}, {"radius": 1}, {"knn": 4, "within": "city"}, {"knn": 4, "against": 1}]
+)
+def test_distinct_changes_no_answer(corpus_of, annotated, output):
     corpus = corpus_of(orders(150))
-    found, expected = (annotated(corpus, {"knn": 4, "distinct": each}) for each in (True, False))
-    for column in ("id", "anomaly_score", "duplicate_group"):
-        assert found[column] == expected[column]
+    output = output | ({"against": corpus_of(orders(200, seed=1), "known")} if "against" in output else {})
+    found, expected = (annotated(corpus, output | {"distinct": each}) for each in (True, False))
+    assert found == expected
+
+
+def test_the_preset_keeps_what_looks_like_a_row_key(corpus_of, annotated):
+    records = [
+        {"customer_id": str(uuid.UUID(int=row * 7**40)), "plan": "abc"[row % 3]} for row in range(1500)
+    ]
+    found = annotated(corpus_of([*records, records[7]], preset="near-duplicates"), {"knn": 2})
+    assert found["duplicate_group"] == [*range(1500), 7]
 
 
 def test_the_preset_counts_repeated_items_and_no_times(corpus_of, annotated):

@@ -134,6 +134,21 @@ def test_a_model_that_is_scored_on_its_training_records(corpus_of, tmp_path, cap
     assert warning in caplog.text
 
 
+def test_a_leak_is_named_also_under_a_model_that_compares_it(corpus_of, tmp_path):
+    records = with_splits([record | {"copy": record["label"]} for record in planted(80)])
+    for name, fields, count in (("leaky", None, 1), ("clean", {"copy": {"kind": "ignore"}}, 0)):
+        learn(corpus_of(records, name, fields=fields), tmp_path / f"{name} model", steps=1)
+        warnings = evaluate(tmp_path / "leaky", model=tmp_path / f"{name} model", method="knn")["warnings"]
+        assert sum('"copy" gives the label away' in each for each in warnings) == count
+
+
+def test_copies_and_chance_are_shown(corpus_of):
+    records = [{"label": row % 4 == 0, "x": row} for row in range(40)] * 3
+    found = evaluate(corpus_of(records), method="knn")
+    assert "of the test records equal a training record" in found["warnings"][-1]
+    assert found["chance"] == {"accuracy": 0.75}
+
+
 def test_what_is_left_out_is_said(corpus_of):
     records = [*planted(90), {"id": "rare", "label": "rare", "signal": 1}, {"id": "none", "signal": 1}]
     found = evaluate(corpus_of(records), method="knn", min_class_size=2, sample=60)

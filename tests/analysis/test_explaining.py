@@ -129,3 +129,16 @@ def test_an_unknown_id_gets_the_nearest_name(corpus_of, result):
     pairs(corpus_of(orders(20)), result)
     with pytest.raises(InputError, match=r'the id "o11x".*o11'):
         explain(result, "o11x")
+
+
+def test_ranks_are_those_of_outliers_also_with_no_neighbour_in_the_radius(corpus_of, result):
+    pairs(corpus_of(planted(60)), result, radius=2.5)
+    for each in outliers(result, top=60)["outliers"][::6]:
+        assert explain(result, each["id"])["rank"] == each["rank"]
+    first = explain(result, outliers(result)["outliers"][0]["id"])
+    assert (first["is_beyond_radius"], first["neighbors"], first["fields"]) == (True, [], [])
+
+
+def test_equal_records_are_neighbours_after_distinct(corpus_of, result):
+    pairs(corpus_of([{"x": x} for x in (0, 5, 0, 0, 6)]), result, knn=3, distinct=True)
+    assert [each["id"] for each in explain(result, 2)["neighbors"]] == [0, 3, 1]

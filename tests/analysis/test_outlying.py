@@ -20,8 +20,7 @@ def test_the_score_is_the_distance_to_the_kth_nearest(corpus_of, tmp_path, outpu
 def test_equal_records_count_as_neighbours_after_distinct(corpus_of, tmp_path):
     pairs(corpus_of(records := orders(200)), tmp_path / "result", knn=5, distinct=True)
     scores, found = np.sort(pairwise(records))[:, 5], scores_of(outliers(tmp_path / "result", top=200))
-    assert 50 < len(found) < 200
-    assert found == {name: scores[int(name[1:])] for name in found}
+    assert found == {f"o{row}": score for row, score in enumerate(scores)}
 
 
 def test_a_record_alone_in_its_group_is_not_ranked(corpus_of, tmp_path):

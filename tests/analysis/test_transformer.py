@@ -79,6 +79,13 @@ def test_a_learned_tree_of_words_survives_pickling():
     assert clone(fitted).get_params() == fitted.get_params()
 
 
+def test_a_label_may_be_missing_in_any_way():
+    labels = [None if row % 4 == 0 else label for row, label in enumerate(labels_of(KNOWN))]
+    spellings = labels, pd.Series(labels, dtype="string"), pd.Series(labels, dtype="category")
+    first, *others = (HTDTransformer(steps=3).fit(KNOWN, each).fields_ for each in spellings)
+    assert others == [first, first]
+
+
 def test_it_must_be_fitted_first():
     with pytest.raises(NotFittedError):
         HTDTransformer().transform(NEW)

@@ -17,7 +17,9 @@ from treepairs.columns.column import Index
 from treepairs.errors import InputError
 from treepairs.learning.labels import TRAIN
 from treepairs.runtime.pool import Pool
+from treepairs.runtime.progress import log
 from treepairs.runtime.storage import Place, Url
+from treepairs.runtime.units import plural
 from treepairs.tiling import tables
 from treepairs.tiling.edges import Edges
 from treepairs.tiling.neighbour_graphs import components, connected
@@ -49,7 +51,14 @@ def annotate(
     if place.exists() and not place.is_file():
         raise InputError(f"{place} is a folder. Name a file.")
     with Pool(client=client) as pool:
-        return pool.call(_annotate, Neighbours(stored, k), place, duplicates, min_cluster_size)
+        summary = pool.call(_annotate, Neighbours(stored, k), place, duplicates, min_cluster_size)
+    if summary["predicted"] not in (None, summary["records"]):
+        log.warning(
+            'No label is predicted for %s: no stored neighbour has one. Of a split, only "%s" votes.',
+            plural(summary["records"] - summary["predicted"], "record"),
+            TRAIN,
+        )
+    return summary
 
 
 def check_options(
@@ -70,7 +79,7 @@ def _annotate(
     neighbours: Neighbours, place: Place, duplicates: float, min_cluster_size: int
 ) -> dict[str, Any]:
     stored, scores = neighbours.stored, neighbours.scores
-    roles, others = stored.roles(), stored.roles(of_columns=True)
+    roles, others = stored.members(), stored.members(of_columns=True)
     columns = {
         "id": roles["id"],
         **(_predictions(neighbours, others) if "label" in others.column_names else {}),
@@ -80,9 +89,6 @@ def _annotate(
         columns["cluster"] = _unless_negative(_clusters(neighbours, min_cluster_size))
     columns["duplicate_group"] = others["id"].take(_unless_negative(_originals(neighbours, duplicates)))
     table = pa.table(columns)
-    if stored.request.distinct:
-        groups = stored.groups()
-        table = table.take(groups["row"]).set_column(0, "id", groups["id"])
     tables.write(place, [table])
     originals = table["duplicate_group"]
     return {
@@ -90,6 +96,7 @@ def _annotate(
         "records": len(table),
         "columns": table.column_names,
         "k": neighbours.k,
+        "predicted": pc.count(table["predicted_label"]).as_py() if "predicted_label" in columns else None,
         "clusters": pc.count_distinct(table["cluster"]).as_py() if "cluster" in columns else None,
         "duplicates": len(table)
         - (pc.count_distinct(originals).as_py() if stored.grid.symmetric else originals.null_count),
@@ -97,16 +104,15 @@ def _annotate(
 
 
 def _predictions(neighbours: Neighbours, others: pa.Table) -> dict[str, pa.Array]:
-    """The commonest label among the k nearest, or of several the nearest. Of a split, `train` votes."""
+    """The commonest label of the k nearest that have one, or of several the nearest. Only `train` votes."""
     labels = others["label"].combine_chunks()
     may_vote = pc.not_equal(scalars.tokens(labels), "")
     if "split" in others.column_names:
         may_vote = pc.and_(may_vote, pc.equal(scalars.tokens(others["split"].combine_chunks()), TRAIN))
     encoded = pc.if_else(may_vote, labels, None).dictionary_encode()
-    classes, rows = encoded.indices.fill_null(-1).to_numpy(), neighbours.stored.grid.rows
+    classes, rows = encoded.indices.fill_null(-1).to_numpy(), len(neighbours)
     winners, votes, voters = np.full(rows, -1), np.zeros(rows), np.zeros(rows)
-    for edges in neighbours.parts():
-        edges = edges[(edges.ranks() <= neighbours.k) & (classes[edges.neighbours] >= 0)]
+    for edges in neighbours.parts(among=classes >= 0):
         _, firsts, counts = np.unique(
             edges.rows << 32 | classes[edges.neighbours], return_index=True, return_counts=True
         )
@@ -122,7 +128,7 @@ def _clusters(neighbours: Neighbours, least: int) -> Index:
     """HDBSCAN's, with the anomaly score as the core distance. Noise is -1."""
     from sklearn.cluster import HDBSCAN
 
-    rows, cores, parts = neighbours.stored.grid.rows, neighbours.scores.astype(np.float32), []
+    rows, cores, parts = len(neighbours), neighbours.scores.astype(np.float32), []
     if rows < 2 * least:
         return np.full(rows, -1)
     for edges in neighbours.parts():
@@ -134,15 +140,15 @@ def _clusters(neighbours: Neighbours, least: int) -> Index:
 
 def _originals(neighbours: Neighbours, within: float) -> Index:
     """The first row that a chain of close pairs reaches; or the reference's nearest, if that is close."""
-    grid, radius = neighbours.stored.grid, float(np.float32(within))
-    close = (edges[edges.distances <= radius] for edges in neighbours.parts(radius))
-    if grid.symmetric:
-        groups = components(close, grid.rows)
-        return np.unique(groups, return_index=True)[1][groups]
-    nearest = np.full(grid.rows, -1)
+    radius, firsts = float(np.float32(within)), neighbours.firsts
+    close = (edges[edges.distances <= radius] for edges in neighbours.stored_parts(radius))
+    if neighbours.stored.grid.symmetric:
+        groups = components(close, len(firsts))
+        return np.unique(groups, return_index=True)[1][groups[firsts]]
+    nearest = np.full(len(firsts), -1)
     for edges in (each[each.ranks() == 1] for each in close):
         nearest[edges.rows] = edges.neighbours
-    return nearest
+    return nearest[firsts]
 
 
 def _unless_negative(numbers: Index) -> pa.Array:

@@ -69,25 +69,27 @@ def of_two(origins: Origins, record: int, other: int) -> Tree:
 
 def of_one(origins: Origins, neighbours: Neighbours, record: int, most: int = _MOST_NEIGHBOURS) -> Tree:
     """The fields' shares are of its mean distance to the nearest few."""
-    row, (own,) = origins.rows.place_of(record), origins.rows.about(np.array([record]))
-    others = origins.columns.records_at(neighbours.of(np.array([row])).neighbours[:most])
-    if not len(others):
+    (own,), scores = origins.rows.about(np.array([record])), neighbours.scores
+    if np.isnan(scores[record]):
         raise InputError(
             f'"{own["id"]}" has no neighbours in {origins.stored.root}. Give a second id to compare it with.'
         )
-    found, parts, scores = _differences(origins, record, others), Counter[str](), neighbours.scores
+    others, parts = neighbours.of(np.array([record])).neighbours[:most], Counter[str]()
+    found = _differences(origins, record, others) if len(others) else []
     for each in found:
         parts.update({spell(path): share * each.distance / len(found) for path, share in each.shares.items()})
-    mean, trees = float(np.mean([each.distance for each in found])), [_tree(each, 1.0) for each in found]
+    mean, trees = sum(each.distance / len(found) for each in found), [_tree(each, 1.0) for each in found]
     sides = [_by_path(tree) for tree in trees]
     return {
         "records": [own],
         "k": neighbours.k,
-        "score": float(scores[row]),
+        "score": float(scores[record]),
+        "is_beyond_radius": origins.stored.request.radius is not None
+        and bool(neighbours.counts[record] < neighbours.k),
         "median_score": float(np.nanmedian(scores)),
-        "rank": int((scores > scores[row]).sum()) + 1,
-        "of": int(np.isfinite(scores).sum()),
-        "distance": mean,
+        "rank": int(np.argmax(neighbours.farthest_first == record)) + 1,
+        "of": len(neighbours.farthest_first),
+        "distance": mean if found else None,
         "neighbors": [
             about | {"distance": each.distance}
             for about, each in zip(origins.columns.about(others), found, strict=True)
@@ -182,4 +184,7 @@ def _side_by_side(trees: list[list[Tree]]) -> Tree:
     for edge in (edge for own in trees for each in own for edge in each.get("words", ())):
         words[edge["words"][0]] += edge["excess"] * (edge["node"] is None)
     shown = {name[:-1]: value, f"neighbor_{name}": theirs}
-    return shown | ({"words": [word for word, _ in (+words).most_common(_MOST_NEIGHBOURS)]} if words else {})
+    sides = {"words": +words, "neighbor_words": -words} if words else {}
+    return shown | {
+        name: [word for word, _ in own.most_common(_MOST_NEIGHBOURS)] for name, own in sides.items()
+    }

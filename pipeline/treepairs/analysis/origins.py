@@ -21,34 +21,28 @@ from treepairs.schema.fields import Field, with_node_tables
 from treepairs.schema.fieldsfile import Overrides
 from treepairs.schema.inference import infer
 from treepairs.schema.summary import Summary
-from treepairs.tiling.grouping import firsts_of
 from treepairs.tiling.result import Stored
 
 _SUGGESTED_FROM = 10_000  # ids
 
 
 @dataclass(frozen=True, eq=False)
-class Members:
+class Origin:
     """The records of a result's rows, or of its columns."""
 
     corpus: Corpus
-    stand_ins: Index | None  # after --distinct, each record's place in the result
 
     @cached_property
     def roles(self) -> pa.Table:
         return pa.concat_tables(self.corpus.records.role_tables())
 
-    def records_at(self, places: Index) -> Index:
-        return places if self.stand_ins is None else firsts_of(self.stand_ins)[places]
-
-    def place_of(self, record: int) -> int:
-        return record if self.stand_ins is None else int(self.stand_ins[record])
-
     def find(self, name: Any) -> int:
         ids, wanted = scalars.tokens(self.roles["id"].combine_chunks()), scalars.token(as_json(name))
         if (record := pc.index(ids, wanted).as_py()) < 0:
             advice = did_you_mean(wanted, ids[:_SUGGESTED_FROM].to_pylist())
-            raise InputError(f'No record of {self.corpus.root} has the id "{wanted}". {advice}')
+            raise InputError(
+                f'No record of {self.corpus.root} had the id "{wanted}" when pairs ran. {advice}'
+            )
         return record
 
     def about(self, records: Index) -> list[dict[str, Any]]:
@@ -68,8 +62,8 @@ class Members:
 @dataclass(frozen=True, eq=False)
 class Origins:
     stored: Stored
-    rows: Members
-    columns: Members
+    rows: Origin
+    columns: Origin
     schema: Field
 
     @classmethod
@@ -78,7 +72,7 @@ class Origins:
         if against is not None and stored.grid.symmetric:
             raise InputError(f"{stored.root} was computed without --against.")
         sides = [
-            _members(stored, side, url)
+            _origin(stored, side, url)
             for side, url in enumerate((corpus, against)[: len(stored.request.sides)])
         ]
         schema = infer(lambda _: Summary(), Overrides(stored.request.fields), {}).schema
@@ -92,7 +86,7 @@ class Origins:
         return cls(stored, sides[0], sides[-1], schema)
 
 
-def _members(stored: Stored, side: int, url: Url | None) -> Members:
+def _origin(stored: Stored, side: int, url: Url | None) -> Origin:
     flag, noted = ("--corpus", "--against")[side], stored.manifest.corpora[side : side + 1]
     root = Place.at(url) if url is not None else stored.root.resolve(noted[0]) if noted else None
     if root is None or (url is None and not CorpusManifest.latest(root)):
@@ -103,4 +97,4 @@ def _members(stored: Stored, side: int, url: Url | None) -> Members:
             f"{root} does not hold the records that {stored.root} was computed from.\n"
             f"Run pairs again, or say where they are with {flag}."
         )
-    return Members(corpus, stored.groups(bool(side))["row"].to_numpy() if stored.request.distinct else None)
+    return Origin(corpus)

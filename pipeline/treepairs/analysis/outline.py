@@ -26,6 +26,8 @@ class Line(NamedTuple):
 
 def shown(value: Any) -> str:
     """As JSON, so that text is quoted and no control character is left."""
+    if isinstance(value, float) and abs(value) < 1e7:
+        return f"{value:.7g}"
     text = "–" if value is None else json.dumps(value, ensure_ascii=False)
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
@@ -84,8 +86,10 @@ def beside_neighbours(fields: list[Tree]) -> Iterator[Line]:
     for field in with_rest_joined(fields):
         if "size" in field:
             own, theirs = _count(field["size"]), list(map(_count, field["neighbor_sizes"]))
-        elif field.get("words"):
-            own, theirs = "more of " + ", ".join(map(shown, field["words"])), []
+        elif field.get("words") and field["neighbor_words"]:
+            own, *theirs = (
+                "more of " + ", ".join(map(shown, field[key])) for key in ("words", "neighbor_words")
+            )
         else:
             own, theirs = (
                 shown(field["value"]) if "value" in field else "",

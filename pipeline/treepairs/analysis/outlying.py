@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from treepairs.analysis.neighbours import Neighbours, check_k
-from treepairs.columns.column import Index
 from treepairs.errors import InputError
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.storage import Url
@@ -33,19 +32,13 @@ def check_options(top: int = 1, k: int | None = None) -> None:
         raise InputError(f"--top must be a whole number, at least 1, not {top}.")
 
 
-def farthest_first(neighbours: Neighbours) -> Index:
-    """Of the rows that have a score. Within a radius many tie, and those with fewer neighbours go first."""
-    scores = neighbours.scores
-    keys = [-scores] if neighbours.stored.request.radius is None else [neighbours.counts, -scores]
-    return np.lexsort(keys)[: np.isfinite(scores).sum()]
-
-
 def _ranked(neighbours: Neighbours, top: int) -> dict[str, Any]:
-    order, scores, roles = farthest_first(neighbours), neighbours.scores, neighbours.stored.roles()
+    order, scores, roles = neighbours.farthest_first, neighbours.scores, neighbours.stored.members()
     shown = roles.select([name for name in ("id", "label") if name in roles.column_names]).take(order[:top])
     return {
         "result": neighbours.stored.root.url,
         "k": neighbours.k,
+        "radius": neighbours.stored.request.radius,
         "records": len(order),
         "without_neighbors": len(scores) - len(order),
         "median_score": float(np.median(scores[order])) if len(order) else None,

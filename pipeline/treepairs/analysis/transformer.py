@@ -4,6 +4,7 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 from scipy.sparse import csr_matrix
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
@@ -107,7 +108,9 @@ class HTDTransformer(TransformerMixin, BaseEstimator):
 
 def _classes(labels: Any, count: int) -> np.ndarray:
     """Numbered from 0, with -1 for none."""
-    names = ["" if label is None or label != label else token(as_json(label)) for label in labels]
+    names = [
+        "" if label is None else token(label) for label in pa.array(labels, from_pandas=True).to_pylist()
+    ]
     if len(names) != count:
         raise InputError(f"There are {count:,} records, and {len(names):,} labels.")
     return np.unique(np.array(["", *names], object), return_inverse=True)[1][1:] - 1

@@ -17,7 +17,7 @@ _SCORE_NAMES = {
     "adjusted_rand": "adjusted Rand",
     "nmi": "NMI",
 }
-_WIDTH = 44  # of a value
+_WIDTH = 40  # of a value
 
 
 def evaluate(summary: Summary) -> None:
@@ -31,6 +31,16 @@ def evaluate(summary: Summary) -> None:
         ]
         for method, own in scores.items()
     ]
+    rows.append(
+        [
+            "by chance",
+            *(
+                f"{100 * summary['chance'][name]:.1f}      " if name in summary["chance"] else ""
+                for name in names
+            ),
+            "",
+        ]
+    )
     print_table(
         [["method", *(f"{_SCORE_NAMES[name]}, %" for name in names), "chosen on validation"], *rows], "<>><"
     )
@@ -48,13 +58,14 @@ def _distance(summary: Summary) -> str:
     if summary["learn"]:
         return f"learned by {summary['learn']} for each split"
     if summary["draws"]:
-        return f"under the best of {plural(summary['draws'], 'draw')} of the weights"
+        around = f" around {short(summary['model'])}" if summary["model"] else ""
+        return f"under the best of {plural(summary['draws'], 'draw')} of the weights{around}"
     return f"under {short(summary['model'])}" if summary["model"] else "with no learning"
 
 
 def _chosen(settings: list[Summary]) -> str:
-    return ", ".join(
-        f"{name} {'/'.join(map(str, sorted({each[name] for each in settings})))}" for name in settings[0]
+    return "; ".join(
+        f"{name} {', '.join(map(str, sorted({each[name] for each in settings})))}" for name in settings[0]
     )
 
 
@@ -71,6 +82,8 @@ def outliers(summary: Summary) -> None:
         f"\nThe score is the distance to neighbour {summary['k']:,}. "
         f"Its median over {plural(summary['records'], 'record')} is {summary['median_score']:.4g}."
     )
+    if found[0]["score"] == summary["radius"]:
+        print("A score that equals the radius is a lower bound. Fewer neighbours then rank higher.")
     if summary["without_neighbors"]:
         print(f"Not ranked, for want of neighbours: {plural(summary['without_neighbors'], 'record')}.")
     print(f"To see why: treepairs explain {short(summary['result'])} ID")
@@ -107,10 +120,14 @@ def _of_one(summary: Summary) -> None:
         len(nearest) > 5
     )
     print(
-        f"{name} ranks {summary['rank']:,} of {summary['of']:,} as an outlier. It is {summary['score']:.4g} "
-        f"from neighbour {summary['k']:,}, where the median record is {summary['median_score']:.4g}.\n"
-        f"Its {len(nearest)} nearest are {summary['distance']:.4g} away on average: {', '.join(listed)}"
+        f"{name} ranks {summary['rank']:,} of {summary['of']:,} as an outlier. "
+        f"It is {'over ' * summary['is_beyond_radius']}{summary['score']:.4g} "
+        f"from neighbour {summary['k']:,}, where the median record is {summary['median_score']:.4g}."
     )
+    if not nearest:
+        print("It has no neighbour within the radius. Give a second id, or run pairs with --knn.")
+        return
+    print(f"Its {len(nearest)} nearest are {summary['distance']:.4g} away on average: {', '.join(listed)}")
     if summary["fields"]:
         rows = [
             [line.name, line.percent, *(brief(each, _WIDTH) for each in line.sides)]
@@ -123,7 +140,8 @@ def _of_one(summary: Summary) -> None:
 def annotate(summary: Summary) -> None:
     counts = [plural(summary["duplicates"], "near-duplicate")]
     counts += [] if summary["clusters"] is None else [plural(summary["clusters"], "cluster")]
-    print(f"{short(summary['file'])}: {plural(summary['records'], 'record')}, with {' and '.join(counts)}.")
+    counts += [] if summary["predicted"] is None else [plural(summary["predicted"], "predicted label")]
+    print(f"{short(summary['file'])}: {plural(summary['records'], 'record')}; {', '.join(counts)}.")
 
 
 def report(summary: Summary) -> None:

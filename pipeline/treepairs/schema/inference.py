@@ -125,7 +125,7 @@ class _Builder:
             if self.overrides.entries.get(path, {}).get("kind", "ignore") != "ignore":
                 raise self.overrides.error(path, f"is the {role}, which never enters the distance.")
             return Ignore(path=path, note=f"the {role}")
-        choice = rules.choose(path, values, self.drop_row_keys)
+        choice = rules.choose(path, values, self.drop_row_keys and not self.preset.keeps_keys)
         given = settings.pop("kind", None)
         kind = given or self.unnamed_kind(
             path, self.implied_kind(path, values, settings) or choice.kind, values, settings

@@ -17,6 +17,7 @@ _AS_GIVEN = {"center": 0.0, "scale": 1.0, "missing": 0.0}
 class Preset(NamedTuple):
     kinds: dict[str, str]  # in place of those that are inferred
     settings: dict[str, dict[str, Any]]  # by kind
+    keeps_keys: bool = False  # a rare copy does not stop a field from looking like a row key
 
     def kind_for(self, path: Path, inferred: str, summary: Summary) -> str:
         if self.kinds.get("time") == "ignore" and rules.are_epochs(path, summary):
@@ -53,7 +54,7 @@ PRESETS = {
         },
     ),
     "near-duplicates": Preset(
-        {"time": "ignore"}, dict.fromkeys(("bag", "map", "graph", "neighbours"), _MATCHED)
+        {"time": "ignore"}, dict.fromkeys(("bag", "map", "graph", "neighbours"), _MATCHED), keeps_keys=True
     ),
 }
 

@@ -78,6 +78,12 @@ class Stored:
 
     def groups(self, of_columns: bool = False) -> pa.Table:
         self.require_groups()
+        return self.members(of_columns).select(["id", "group_id", "row"])
+
+    def members(self, of_columns: bool = False) -> pa.Table:
+        """The roles of all records, also of those that another stands for."""
+        if not self.request.distinct:
+            return self.roles(of_columns)
         name = tables.COLUMN_GROUPS if of_columns and not self.grid.symmetric else tables.GROUPS
         with tables.opened(self.folder / name) as file:
             return file.read()

@@ -32,12 +32,13 @@ def write_roles(place: Place, records: Records) -> None:
 
 
 def write_groups(place: Place, records: Records, stand_ins: Index, rows: Place) -> None:
-    """For each record, the id and the row of the one in `rows` that stands for it."""
+    """Each record's roles, and the id and the row of the one in `rows` that stands for it."""
     with opened(rows) as file:
         ids = file.read(["id"])["id"].combine_chunks()
     parts = zip(records.role_tables(), np.split(stand_ins, records.starts[1:-1]), strict=True)
     write(
-        place, (pa.table({"id": roles["id"], "group_id": ids.take(own), "row": own}) for roles, own in parts)
+        place,
+        (roles.append_column("group_id", ids.take(own)).append_column("row", [own]) for roles, own in parts),
     )
 
 

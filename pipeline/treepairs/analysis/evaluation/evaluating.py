@@ -8,21 +8,28 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from treepairs.analysis.evaluation import cautions
 from treepairs.analysis.evaluation.options import METHODS, check_options
 from treepairs.analysis.evaluation.sampling import Sample
-from treepairs.analysis.evaluation.splits import REPEATS, Split, own_split, random_splits
+from treepairs.analysis.evaluation.splits import (
+    REPEATS,
+    TRAIN_PART,
+    Split,
+    own_split,
+    parts_of,
+    random_splits,
+)
 from treepairs.analysis.matrices import matrix_of
 from treepairs.columns.scalars import token
-from treepairs.corpus import notes
 from treepairs.corpus.store import Corpus
 from treepairs.errors import InputError, did_you_mean
+from treepairs.kernels.interface import Matrix
 from treepairs.learning.options import DRAWS, Options
 from treepairs.model import lexicons
 from treepairs.model.store import Model
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log
 from treepairs.runtime.storage import Url
-from treepairs.runtime.units import plural
 from treepairs.schema.fields import Field, flatten, with_bag_distance
 from treepairs.tiling.pairing import schema_of
 from treepairs.tiling.planning import Side, plan_work
@@ -59,8 +66,8 @@ def evaluate(
     check_options(task, model, learn, bag, method, repeats, seed, draws, normal, min_class_size, sample)
     began, source, given = time.monotonic(), Corpus.open(corpus), None if model is None else Model.open(model)
     chosen = Sample.of(source, min_class_size, sample, seed)
-    usual = _normal_class(chosen, normal) if task == "anomaly" else None
     is_own = repeats is None and "split" in source.records.roles
+    usual = _normal_class(chosen, normal, is_own) if task == "anomaly" else None
     splits = (
         [own_split(chosen, usual, seed)]
         if is_own
@@ -74,16 +81,12 @@ def evaluate(
 
     with Pool(workers, scheduler, client, memory_limit, device) as pool:
         side = Side(source, source.infer(pool))
-        warnings = (
-            [*notes.leaks(source.manifest, side.inferred)]
-            if not given
-            else _overlaps(chosen.trained(given, source), splits)
-        )
+        schema = with_bag_distance(side.inferred.schema if learn else schema_of([side], given), bag)
+        warnings = cautions.of_leaks(source, side.inferred, schema)
+        warnings += cautions.of_model(given, source, chosen, splits) if given else []
         for note in chosen.notes:
             log.info("%s", note)
-        for warning in warnings:
-            log.warning("%s", warning)
-        schema = with_bag_distance(side.inferred.schema if learn else schema_of([side], given), bag)
+        draws = draws if learn or weighing.has_weights(schema) else None
         if not learn or source.node_tables:  # else each split has its training records' vocabulary
             schema = lexicons.for_whole(schema, source, pool)
         work = replace(plan_work(side, side, schema, pool, None, None), rows=chosen.records)
@@ -93,9 +96,12 @@ def evaluate(
             schemas = weighing.learned(schema, chosen.records, chosen.classes, splits, options, pool)
         elif draws:
             schemas = weighing.searched(work, truth, splits, draws, seed, pool)
-        scores = _scores(
+        scores, matrix = _scores(
             task, [method] if method else METHODS[task], chosen, truth, splits, schemas, work, pool
         )
+    warnings += cautions.of_equals(matrix, splits[-1]) if task != "cluster" else []
+    for warning in warnings:
+        log.warning("%s", warning)
     return {
         "corpus": source.root.url,
         "task": task,
@@ -112,27 +118,20 @@ def evaluate(
             for split, own in zip(splits, schemas, strict=True)
         ],
         "scores": scores,
+        "chance": cautions.chance(task, truth, splits),
         "notes": chosen.notes,
         "warnings": warnings,
         "seconds": time.monotonic() - began,
     }
 
 
-def _normal_class(sample: Sample, label: str | int | None) -> int:
+def _normal_class(sample: Sample, label: str | int | None, is_own_split: bool) -> int:
     if label is None:
-        return int(np.bincount(sample.classes).argmax())
+        is_seen = parts_of(sample) == TRAIN_PART if is_own_split else slice(None)
+        return int(np.bincount(sample.classes[is_seen], minlength=1).argmax())
     if token(label) not in sample.labels:
         raise InputError(f'No record has the label "{label}". {did_you_mean(token(label), sample.labels)}')
     return sample.labels.index(token(label))
-
-
-def _overlaps(trained: np.ndarray, splits: list[Split]) -> list[str]:
-    if not (count := int(np.isin(trained, np.concatenate([split.test for split in splits])).sum())):
-        return []
-    return [
-        f"The model is scored on {plural(count, 'record')} that trained it, which flatters it. "
-        "Pass --learn nca in place of --model, or ingest with --split."
-    ]
 
 
 def _scores(
@@ -144,7 +143,8 @@ def _scores(
     schemas: list[Field],
     work: Work,
     pool: Pool,
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], Matrix]:
+    """With the last split's distances."""
     from treepairs.analysis.evaluation.methods import Distances
     from treepairs.analysis.evaluation.scoring import TASKS, summarised, tried
 
@@ -154,4 +154,6 @@ def _scores(
             data = Distances(matrix_of(sample.records, replace(work, schema=schema), pool), sample.classes)
             last = schema
         outcomes.append([tried(task, task.methods[method], data, truth, split) for method in methods])
-    return {method: summarised(task, [each[at] for each in outcomes]) for at, method in enumerate(methods)}
+    return {
+        method: summarised(task, [each[at] for each in outcomes]) for at, method in enumerate(methods)
+    }, data.matrix

@@ -8,11 +8,9 @@ import pyarrow.compute as pc
 
 from treepairs.columns import scalars
 from treepairs.columns.column import Index
-from treepairs.corpus import lineage
 from treepairs.corpus.records import Records
 from treepairs.corpus.store import Corpus
 from treepairs.errors import InputError
-from treepairs.model.store import Model
 from treepairs.runtime.units import plural
 
 
@@ -45,13 +43,3 @@ class Sample:
         if len(names) < 2:
             raise InputError(" ".join([f"{corpus.root} has fewer than two classes to tell apart.", *notes]))
         return cls(rows, corpus.records.only(rows), roles.take(rows), classes, names.to_pylist(), notes)
-
-    def trained(self, model: Model, corpus: Corpus) -> Index:
-        """Those that trained a model. Row numbers are no ids outside the corpus that they are from."""
-        if (
-            "id" not in corpus.records.roles
-            and lineage.steps_since(corpus, model.manifest.lesson.partitions) is None
-        ):
-            return np.empty(0, np.int64)
-        own, theirs = (scalars.tokens(table["id"].combine_chunks()) for table in (self.roles, model.rows()))
-        return np.flatnonzero(pc.is_in(own, theirs))

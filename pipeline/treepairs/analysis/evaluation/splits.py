@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from treepairs.analysis.evaluation.sampling import Sample
 from treepairs.columns import scalars
@@ -11,8 +12,10 @@ from treepairs.errors import InputError
 from treepairs.learning.labels import TRAIN
 
 REPEATS = 5
-_TRAIN, _VALIDATION, _TEST, _NEITHER = range(4)
-_PARTS = {TRAIN: _TRAIN, "test": _TEST} | dict.fromkeys(("validation", "valid", "val", "dev"), _VALIDATION)
+TRAIN_PART, _VALIDATION, _TEST, _NEITHER = range(4)
+_PARTS = {TRAIN: TRAIN_PART, "test": _TEST} | dict.fromkeys(
+    ("validation", "valid", "val", "dev"), _VALIDATION
+)
 _ENDS = {"classify": (0.6, 0.8), "anomaly": (0.6, 0.8), "cluster": (0.2, 0.4)}  # of the first two parts
 _CARVED = 0.2  # from the training records, where a corpus's own split has none for validation
 
@@ -35,24 +38,31 @@ def random_splits(sample: Sample, task: str, normal: int | None, repeats: int, s
         parts = np.searchsorted(_ENDS[task], places)
         if normal is not None:
             parts = np.where(sample.classes == normal, parts, _VALIDATION + (places >= 0.5))
-        splits.append(_split(sample, parts, parts == _TRAIN, normal, random))
+        splits.append(_split(sample, parts, parts == TRAIN_PART, normal, random))
     return splits
 
 
+def parts_of(sample: Sample) -> Index:
+    return np.array([_PARTS.get(name, _NEITHER) for name in _split_names(sample).to_pylist()])
+
+
+def _split_names(sample: Sample) -> pa.Array:
+    return scalars.tokens(sample.roles["split"].combine_chunks())
+
+
 def own_split(sample: Sample, normal: int | None, seed: int) -> Split:
-    names, random = scalars.tokens(sample.roles["split"].combine_chunks()), np.random.default_rng([seed, 1])
-    parts = np.array([_PARTS.get(name, _NEITHER) for name in names.to_pylist()])
-    if not {_TRAIN, _TEST} <= set(parts):
-        found = ", ".join(map(repr, names.unique()[:5].to_pylist()))
+    parts, random = parts_of(sample), np.random.default_rng([seed, 1])
+    if not {TRAIN_PART, _TEST} <= set(parts):
+        found = ", ".join(map(repr, _split_names(sample).unique()[:5].to_pylist()))
         raise InputError(
             f'The labelled records need the splits "train" and "test", and have {found}.\n'
             f"Pass --repeats {REPEATS} to split them at random instead."
         )
-    is_known = (parts == _TRAIN) & (True if normal is None else sample.classes == normal)
+    is_known = (parts == TRAIN_PART) & (True if normal is None else sample.classes == normal)
     if _VALIDATION not in parts:
         is_carved = ~is_known | (_places_in_class(sample.classes * (1 + _NEITHER) + parts, random) < _CARVED)
-        parts[(parts == _TRAIN) & is_carved] = _VALIDATION
-    parts[(parts == _TRAIN) & ~is_known] = _NEITHER
+        parts[(parts == TRAIN_PART) & is_carved] = _VALIDATION
+    parts[(parts == TRAIN_PART) & ~is_known] = _NEITHER
     return _split(sample, parts, is_known, normal, random)
 
 
@@ -69,7 +79,7 @@ def _split(
 ) -> Split:
     order = random.permutation(len(parts))
     split = Split(
-        *(order[has[order]] for has in (parts == _TRAIN, parts == _VALIDATION, parts == _TEST, is_known))
+        *(order[has[order]] for has in (parts == TRAIN_PART, parts == _VALIDATION, parts == _TEST, is_known))
     )
     kinds = sample.classes if normal is None else sample.classes == normal
     least = (2, 1, 1) if normal is None else (1, 2, 2)

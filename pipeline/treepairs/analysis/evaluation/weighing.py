@@ -52,12 +52,15 @@ class _Search:
     seed: int
 
 
+def has_weights(schema: Field) -> bool:
+    """One alone would only scale the distance."""
+    return sum(name == "weight" for _, name in learnable(schema)) > 1
+
+
 def searched(
     work: Work, is_anomaly: np.ndarray, splits: list[Split], draws: int, seed: int, pool: Pool
 ) -> list[Field]:
     """Random search. The weights as they are compete too."""
-    if sum(name == "weight" for _, name in learnable(work.schema)) < 2:
-        return [work.schema] * len(splits)
     search = _Search(work, pool.call(_affordable_rows, work, seed), is_anomaly, splits, seed)
     numbers = range(UNCHANGED, draws)
     parts = [numbers[first : first + _DRAWS_IN_A_TASK] for first in range(0, len(numbers), _DRAWS_IN_A_TASK)]

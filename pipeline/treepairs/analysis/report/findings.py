@@ -11,7 +11,6 @@ from treepairs.analysis.explaining import Tree, of_one, of_two
 from treepairs.analysis.matrices import matrix_of
 from treepairs.analysis.neighbours import USUAL_K, Neighbours
 from treepairs.analysis.origins import Origins
-from treepairs.analysis.outlying import farthest_first
 from treepairs.columns.column import Index
 from treepairs.columns.rebuilding import rebuilt
 from treepairs.kernels.interface import Matrix
@@ -47,44 +46,40 @@ class View(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Findings:
     stored: Stored
+    records: int
     points: list[Point]
     view: View
     before: View | None  # learning, where there is a model
     outliers: list[Tree]
     pairs: list[Tree]
-    equal_pairs: int
+    with_equals: int  # records
     run: dict[str, Any]
 
     @classmethod
     def of(cls, origins: Origins, most: int, pool: Pool) -> "Findings":
-        stored, members = origins.stored, origins.rows
-        neighbours = Neighbours(stored, None)
-        strange, (close, equal_pairs) = farthest_first(neighbours)[:LISTED], _closest(neighbours)
+        stored, corpus, neighbours = origins.stored, origins.rows.corpus, Neighbours(origins.stored, None)
+        strange, close = neighbours.farthest_first[:LISTED], _closest(neighbours)
         rows = _sampled(
-            stored.grid.rows, most, [strange, close.rows, *[close.neighbours] * stored.grid.symmetric]
+            len(neighbours), most, [strange, close.rows, *[close.neighbours] * stored.grid.symmetric]
         )
-        records, side = members.records_at(rows), Side(members.corpus, members.corpus.infer(pool))
-        pairs = zip(members.records_at(close.rows), origins.columns.records_at(close.neighbours), strict=True)
+        side = Side(corpus, corpus.infer(pool))
         return cls(
             stored,
+            len(neighbours),
             _points(origins, neighbours, rows),
-            _view(origins.schema, side, records, pool),
-            _view(_unlearned(origins, pool), side, records, pool) if stored.manifest.model else None,
-            [
-                of_one(origins, neighbours, record)
-                for record in members.records_at(strange[neighbours.counts[strange] > 0])
-            ],
-            [of_two(origins, *pair) for pair in pairs],
-            equal_pairs,
+            _view(origins.schema, side, rows, pool),
+            _view(_unlearned(origins, pool), side, rows, pool) if stored.manifest.model else None,
+            [of_one(origins, neighbours, record) for record in strange],
+            [of_two(origins, *pair) for pair in zip(close.rows, close.neighbours, strict=True)],
+            sum(int(((edges.ranks() == 1) & (edges.distances == 0)).sum()) for edges in neighbours.parts()),
             _last_run(stored),
         )
 
 
-def _closest(neighbours: Neighbours) -> tuple[Edges, int]:
-    """The nearest pairs that differ at all, each once; and how many records have an equal."""
-    best, equal = Edges.joined([]), 0
-    for edges in neighbours.parts():
-        equal += len(np.unique(edges.rows[edges.distances == 0]))
+def _closest(neighbours: Neighbours) -> Edges:
+    """The nearest pairs that differ at all, each once."""
+    best = Edges.joined([])
+    for edges in neighbours.stored_parts():
         if neighbours.stored.grid.symmetric:
             edges = Edges.of(
                 np.minimum(edges.rows, edges.neighbours),
@@ -93,7 +88,7 @@ def _closest(neighbours: Neighbours) -> tuple[Edges, int]:
             )
         best = Edges.joined([best, edges[edges.distances > 0]]).each_once()
         best = best[np.argsort(best.distances, kind="stable")[:LISTED]]
-    return best, equal
+    return best
 
 
 def _sampled(count: int, most: int, wanted: list[Index]) -> Index:
@@ -103,10 +98,10 @@ def _sampled(count: int, most: int, wanted: list[Index]) -> Index:
 
 
 def _points(origins: Origins, neighbours: Neighbours, rows: Index) -> list[Point]:
-    records, edges = origins.rows.records_at(rows), neighbours.of(rows)
+    edges = neighbours.of(rows)
     edges = edges[edges.ranks() <= USUAL_K]
     point_at = {row: at for at, row in enumerate(rows.tolist())} if origins.stored.grid.symmetric else {}
-    others = origins.columns.about(origins.columns.records_at(edges.neighbours))
+    others = origins.columns.about(edges.neighbours)
     listed = [
         about | {"distance": distance, "point": point_at.get(row)}
         for about, distance, row in zip(
@@ -114,7 +109,7 @@ def _points(origins: Origins, neighbours: Neighbours, rows: Index) -> list[Point
         )
     ]
     ends = np.searchsorted(edges.rows, [rows, rows + 1]).T
-    own = origins.rows.about(records), rebuilt(origins.rows.read(records)), neighbours.scores[rows].tolist()
+    own = origins.rows.about(rows), rebuilt(origins.rows.read(rows)), neighbours.scores[rows].tolist()
     return [Point(*each) for each in zip(*own, (listed[start:stop] for start, stop in ends), strict=True)]
 
 

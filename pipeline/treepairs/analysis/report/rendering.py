@@ -34,7 +34,7 @@ def page(findings: Findings) -> str:
     return environment.get_template("page.html").render(
         findings=findings,
         name=posixpath.basename(findings.stored.root.url),
-        records=findings.stored.grid.rows,
+        records=findings.records,
         run=dict(_figures_of_run(findings)),
         outline=outline,
         figures=figures,
@@ -65,7 +65,9 @@ def _named(about: dict[str, Any]) -> dict[str, str]:
 def _figures_of_run(findings: Findings) -> Iterator[tuple[str, str]]:
     stored, run = findings.stored, findings.run
     request, manifest = stored.request, stored.manifest
-    yield "distinct records" if request.distinct else "records", f"{stored.grid.rows:,}"
+    yield "records", f"{findings.records:,}"
+    if request.distinct:
+        yield "distinct", f"{stored.grid.rows:,}"
     if not stored.grid.symmetric:
         yield "in the reference", f"{stored.grid.columns:,}"
     yield (

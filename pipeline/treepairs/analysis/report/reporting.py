@@ -37,8 +37,8 @@ def report(
         raise InputError(f"{place} is a folder. Name a file.")
     log.info("Drawing the report. The first can take a minute, while UMAP is compiled.")
     with Pool(client=client) as pool:
-        shown = pool.call(_write, origins, sample, place)
-    return {"file": place.url, "records": origins.stored.grid.rows, "shown": shown, "bytes": place.size()}
+        records, shown = pool.call(_write, origins, sample, place)
+    return {"file": place.url, "records": records, "shown": shown, "bytes": place.size()}
 
 
 def check_options(out: Url, sample: int = _SAMPLES[0]) -> None:
@@ -50,11 +50,11 @@ def check_options(out: Url, sample: int = _SAMPLES[0]) -> None:
         )
 
 
-def _write(origins: Origins, sample: int, place: Place) -> int:
+def _write(origins: Origins, sample: int, place: Place) -> tuple[int, int]:
     from treepairs.analysis.report.findings import Findings
     from treepairs.analysis.report.rendering import page
 
     with Pool(workers=1) as pool:
         findings = Findings.of(origins, sample, pool)
     place.write(page(findings).encode())
-    return len(findings.points)
+    return findings.records, len(findings.points)
