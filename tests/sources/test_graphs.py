@@ -86,6 +86,15 @@ def test_every_source_of_graphs_gives_the_same_distances(tmp_path, source):
     assert_close(matrix_of(given, tmp_path, preset="tmd"), expected)
 
 
+@pytest.mark.parametrize("preset", [None, "tmd"])
+def test_whole_numbers_as_node_labels_are_categories(tmp_path, preset):
+    expected = matrix_of(tu_dataset(tmp_path / "tu", graphs := molecules()), tmp_path, preset=preset)
+    for features in (features for graph in graphs for features in graph.nodes.values()):
+        features["label"] = int(features["label"][0])
+    assert_close(pairwise(graphs, preset=preset), expected)
+    assert_close(matrix_of(graph_tables(tmp_path / "in", graphs), tmp_path, preset=preset), expected)
+
+
 def test_the_weight_and_the_depth_can_be_set_after_ingest(tmp_path):
     ingest(tu_dataset(tmp_path / "in", graphs := molecules(3)), corpus := tmp_path / "corpus", preset="tmd")
     (corpus / "fields.yaml").write_text("nodes[]: {depth: 2}\nnodes[].neighbours: {weight: 1.5}\n")

@@ -111,6 +111,7 @@ class _Builder:
         self.roles = {path: role for role, path in roles.items()}
         self.drop_row_keys = drop_row_keys
         self.summaries: dict[Path, Summary] = {}
+        self.node_classes: set[Path] = set()
 
     def infer(self, summary: Summary) -> Inferred:
         schema = self.field((), summary, weighted=False)
@@ -151,7 +152,8 @@ class _Builder:
 
     def unnamed_kind(self, path: Path, inferred: str, summary: Summary, settings: Settings) -> str:
         """The preset's, unless the settings are meant for another."""
-        kind = self.preset.kind_for(path, inferred, summary)
+        is_class = path in self.node_classes and rules.are_classes(inferred, summary)
+        kind = "category" if is_class else self.preset.kind_for(path, inferred, summary)
         if kind == "ignore" and settings:
             return inferred
         return kind if settings.keys() <= {"weight", *KINDS[kind].settings} else inferred
@@ -330,6 +332,7 @@ class _Builder:
             raise _KeysNeededError(path)
         declared = {step for step in self.overrides.steps_below(path) if isinstance(step, str)}
         found = {key for key, child in summary.fields.items() if child.arrays.count}
+        self.node_classes |= {(*path, SELF, name) for name in ("label", "type")}
         features = self.field((*path, SELF), summary.fields.get(SELF, Summary()), weighted=True)
         types = sorted((found | declared) - {SELF})
         links = (

@@ -72,6 +72,11 @@ def are_numbers(summary: Summary) -> bool:
     )
 
 
+def are_classes(kind: str, summary: Summary) -> bool:
+    """Whether values of this inferred kind could name classes, as whole numbers can."""
+    return kind in ("number", "string", "category") and not summary.scalars().fractional
+
+
 def are_epochs(path: Path, summary: Summary) -> bool:
     """Whether they are named as times, and count seconds from 1970, or thousandths of those, or of these."""
     if not (path and isinstance(path[-1], str) and _TIME_NAME.search(path[-1]) and are_numbers(summary)):

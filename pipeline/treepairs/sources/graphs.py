@@ -103,20 +103,14 @@ class GraphFeed:
         return [record]
 
 
-def source_of(
-    name: str, file: SourceFile, feed: GraphFeed, options: ReadOptions, categories: Sequence[str] = ()
-) -> Source:
-    """`categories` are features that would pass for numbers."""
-    implied = implied_fields(feed.keeps_all, options.depth, categories)
+def source_of(name: str, file: SourceFile, feed: GraphFeed, options: ReadOptions) -> Source:
+    implied = implied_fields(feed.keeps_all, options.depth)
     return Source(name, [file], feeds={file.url: feed}, implied=implied, holds_nodes=feed.keeps_all)
 
 
-def implied_fields(
-    of_nodes: bool, depth: int | None, categories: Sequence[str] = ()
-) -> dict[str, dict[str, Any]]:
-    node, prefix = {"kind": "node", "depth": depth or _USUAL_DEPTH}, "" if of_nodes else f"{NODES}[]."
-    own: dict[str, Any] = {"$": node} if of_nodes else {NODES: {"kind": "graph"}, f"{NODES}[]": node}
-    return own | {f"{prefix}self.{name}": {"kind": "category"} for name in categories}
+def implied_fields(of_nodes: bool, depth: int | None) -> dict[str, dict[str, Any]]:
+    node = {"kind": "node", "depth": depth or _USUAL_DEPTH}
+    return {"$": node} if of_nodes else {NODES: {"kind": "graph"}, f"{NODES}[]": node}
 
 
 def are_nodes(options: ReadOptions, has_graphs: bool) -> bool:

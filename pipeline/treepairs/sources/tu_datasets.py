@@ -34,10 +34,7 @@ def source_of(name: str, files: list[SourceFile], options: ReadOptions) -> Sourc
         log.warning("%s is not read.", Place(file.url))
     parts = {part: named[part][0] for part in _READ if named[part]}
     feed = GraphFeed(partial(_load, parts), graphs.are_nodes(options, has_graphs=True))
-    is_feature = "node_labels" in parts and not (feed.keeps_all and ("label",) in options.roles.values())
-    return graphs.source_of(
-        name, joined(parts[_INDICATOR], parts.values()), feed, options, ["label"] * is_feature
-    )
+    return graphs.source_of(name, joined(parts[_INDICATOR], parts.values()), feed, options)
 
 
 def _load(parts: dict[str, SourceFile], options: ReadOptions) -> Graphs:
