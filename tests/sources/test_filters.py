@@ -123,3 +123,43 @@ def test_nan_is_null_and_a_map_is_refused(tmp_path):
     assert kept_ids(path, tmp_path / "corpus", "x <> 1") == [2]
     with pytest.raises(InputError, match="cannot look into a map"):
         kept_ids(path, tmp_path / "corpus", "tags.k IS NULL")
+
+
+@pytest.mark.parametrize(
+    ("where", "kept"),
+    [
+        ("price > 1.2", [0, 1, 3]),
+        ("price = 1234", [3]),
+        ("price IS NULL", [2, 4]),
+        ("day < '2020-02-01'", [0, 3]),
+        ("day >= DATE '2020-02-01'", [1, 4]),
+        ("day = '2020-01-31' OR day = '01/02/2020'", [0, 1]),
+        ("land IS NULL", [1]),
+    ],
+)
+def test_numbers_and_dates_are_read_as_they_are_spelled(tmp_path, where, kept):
+    (path := tmp_path / "a.csv").write_text(
+        "id;price;day;land\n0;1,5;31/01/2020;NA\n1;20,25 €;01/02/2020;\n2;NA;NA;DE\n"
+        "3;1.234;05/12/2019;DE\n4;;13/02/2020;DE\n"
+    )
+    ingest(
+        path,
+        corpus := tmp_path / "corpus",
+        where=where,
+        fields={"*": {"kind": "category"}, "id": {"kind": "ignore"}},
+    )
+    assert pq.read_table(corpus / "partitions")["id"].to_pylist() == kept
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("price > 100", "'1,234' can be read in two ways"),
+        ("day > '2020-01-15'", "'01/02/2020' can be read in two ways"),
+        ("day > '15/01/2020'", "would order '15/01/2020' as text"),
+    ],
+)
+def test_a_filter_that_depends_on_how_text_is_spelled_is_refused(tmp_path, where, message):
+    (path := tmp_path / "a.csv").write_text("price;day\n1,234;01/02/2020\n17;03/04/2020\n")
+    with pytest.raises(InputError, match=message):
+        ingest(path, tmp_path / "corpus", where=where)

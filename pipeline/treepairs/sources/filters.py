@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from treepairs.columns.roles import value_at
 from treepairs.errors import InputError, did_you_mean
 from treepairs.sources.conditions import Comparison, Condition, Keys
 from treepairs.sources.source import Rows
+from treepairs.sources.written_values import WrittenValues
 
 Constants = Mapping[str, pa.Scalar]  # columns that a file's place gives, and that it need not hold
 
@@ -113,29 +115,20 @@ def holds_in_table(expression: pc.Expression, table: pa.Table) -> NDArray[np.boo
     return _evaluated(expression, viewless(table)).fill_null(False).to_numpy().copy()
 
 
-def holds_in_records(condition: Condition, records: Sequence[Any]) -> NDArray[np.bool_]:
-    """A value is compared as a number with a number, and as text with anything else."""
+def holds_in_records(
+    condition: Condition, records: Sequence[Any], is_untyped: bool = False
+) -> NDArray[np.bool_]:
     columns: dict[str, pa.Array] = {}
 
+    @cache
+    def values_at(keys: Keys) -> WrittenValues:
+        return WrittenValues([value_at(record, keys) for record in records], is_untyped)
+
     def meaning(comparison: Comparison) -> pc.Expression:
-        as_number = isinstance(comparison.value, int | float) and not isinstance(comparison.value, bool)
-        if (name := repr((comparison.keys, as_number))) not in columns:
-            values = (value_at(record, comparison.keys) for record in records)
-            texts = pa.array([None if each is None else scalars.token(each) for each in values], TEXT)
-            columns[name] = _as_numbers(texts) if as_number else texts
-        if comparison.value is None:
-            return pc.field(name).is_null()
-        return comparison.compare(
-            pc.field(name), comparison.value if as_number else scalars.token(comparison.value)
-        )
+        columns[name := str(len(columns))] = values_at(comparison.keys).outcomes(comparison)
+        return pc.field(name)
 
     return holds_in_table(condition.fold(meaning), pa.table(columns))
-
-
-def _as_numbers(texts: pa.Array) -> pa.Array:
-    with suppress(pa.ArrowInvalid):
-        return texts.cast(pa.int64())  # floats would merge large ones
-    return pa.array(scalars.numbers(texts), from_pandas=True)
 
 
 def _on_constant(comparison: Comparison, constants: Constants) -> pc.Expression:

@@ -48,7 +48,7 @@ class Graphs:
                 self.lines[members[0]] if members else 1, sum(map(_size, nodes)), about | {NODES: nodes}
             )
 
-    def as_nodes(self, options: ReadOptions) -> Iterator[Raw]:
+    def as_nodes(self, options: ReadOptions, is_untyped: bool) -> Iterator[Raw]:
         """All of them, with a mark on those that are asked for as records."""
         count, wanted = len(self.lines), ".".join(options.records) or NODES
         if wanted != NODES and wanted not in (types := {_type(self.features(node)) for node in range(count)}):
@@ -59,7 +59,11 @@ class Graphs:
         for first in range(0, count, _NODES_AT_ONCE):
             given = [self.features(node) for node in range(first, min(first + _NODES_AT_ONCE, count))]
             features, roles = lift(given, options.roles)
-            meets = holds_in_records(options.where, given) if options.where else np.ones(len(given), bool)
+            meets = (
+                holds_in_records(options.where, given, is_untyped)
+                if options.where
+                else np.ones(len(given), bool)
+            )
             for at, own in enumerate(features):
                 node = {"self": own or constant, **links(first + at)}
                 node[IS_RECORD] = bool(meets[at]) and wanted in (NODES, _type(given[at]))
@@ -97,7 +101,7 @@ class GraphFeed:
 
     def raws(self, options: ReadOptions) -> Iterator[Raw]:
         graphs = self.load(options)
-        return graphs.as_nodes(options) if self.keeps_all else graphs.as_graphs(options)
+        return graphs.as_nodes(options, self.is_untyped) if self.keeps_all else graphs.as_graphs(options)
 
     def decode(self, record: Any) -> list[Any]:
         return [record]

@@ -145,7 +145,9 @@ class TextReader:
                 batch.rejects.append(Reject(url, line, (text or "").removesuffix("\n"), str(error)))
         if not self.options.where or not batch.records or self.first.keeps_all:
             return batch
-        kept = batch.only(np.flatnonzero(holds_in_records(self.options.where, batch.records)))
+        kept = batch.only(
+            np.flatnonzero(holds_in_records(self.options.where, batch.records, batch.is_untyped))
+        )
         return replace(kept, rejects=batch.rejects)
 
 
