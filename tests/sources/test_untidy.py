@@ -1,5 +1,6 @@
 """A file as people save it gives the result of a clean one, or a message that names the cause."""
 
+import pandas as pd
 import pytest
 
 from tests.support import assert_close, matrix_of
@@ -44,6 +45,29 @@ def saved(tmp_path, text):
 )
 def test_a_table_as_it_is_saved(tmp_path, text):
     assert_close(matrix_of(saved(tmp_path, text), tmp_path), pairwise(RECORDS))
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "options"),
+    [
+        ("a.parquet", lambda frame, path: frame.to_parquet(path), {}),
+        ("a.csv", lambda frame, path: frame.assign(id=list("abcd")).to_csv(path), {}),
+        ("a.csv", lambda frame, path: frame.assign(key=list("abcd")).to_csv(path), {"id": "key"}),
+        ("a.csv", lambda frame, path: frame.to_csv(path), {"id": ""}),
+        ("a.csv", lambda frame, path: frame.to_csv(path, index_label="Unnamed: 0"), {}),
+        ("a.csv", lambda frame, path: frame.reset_index(names="Unnamed: 0").to_csv(path), {"id": ""}),
+        ("a.csv", lambda frame, path: frame.reset_index().assign(id=list("abcd")).to_csv(path), {}),
+    ],
+    ids=range(7),
+)
+def test_a_data_frames_index_stays_out_of_the_distance(tmp_path, name, save, options):
+    save(pd.DataFrame(RECORDS, index=[40, 2, 7, 9]), tmp_path / name)
+    assert_close(matrix_of(tmp_path / name, tmp_path, **options), pairwise(RECORDS))
+
+
+def test_a_measure_that_is_named_index_counts():
+    for values in ([0.5, 1.5, 4], [1, 1, 2, 5]):
+        assert_close(pairwise([{"index": value, "a": 1} for value in values]), pairwise(values))
 
 
 def test_a_title_that_is_left_out_is_named(tmp_path):

@@ -1,6 +1,7 @@
 """Ids, labels and splits: fields that are lifted out of a record, so that they never enter the distance."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
 from typing import Any
@@ -15,6 +16,7 @@ from treepairs.columns.shredding import as_json
 from treepairs.errors import InputError
 
 ROLES = ("id", "label", "split")
+FRAME_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)*")  # as pandas names one that has no name
 
 
 def role_paths(given: Mapping[str, str | None]) -> dict[str, Path]:

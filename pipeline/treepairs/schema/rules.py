@@ -10,7 +10,9 @@ import pyarrow.compute as pc
 from treepairs.columns import spellings
 from treepairs.columns.column import TEXT
 from treepairs.columns.paths import Mark, Path
+from treepairs.columns.roles import FRAME_INDEX
 from treepairs.columns.shredding import keys_are_data
+from treepairs.schema.fields import SELF
 from treepairs.schema.statistics import LABELS_KEPT, SAMPLE_SIZE, Sample
 from treepairs.schema.summary import Scalars, Summary
 from treepairs.text.words import UNSPACED
@@ -171,6 +173,8 @@ def _row_key(path: Path, summary: Summary) -> str | None:
     """What shows that the values only tell records apart, if anything does."""
     scalars = summary.scalars()
     sample = scalars.sample
+    if _is_frame_index(path, summary):
+        return "a data frame's index"
     if sample.count < ENOUGH_TO_TELL or not sample.unique or scalars.fractional or Mark.KEY in path:
         return None
     if _is_named_as_key(path):
@@ -181,6 +185,13 @@ def _row_key(path: Path, summary: Summary) -> str | None:
         if all(pattern.fullmatch(value.text) for value in sample.seen):
             return f"unique {name}"
     return None
+
+
+def _is_frame_index(path: Path, summary: Summary) -> bool:
+    """`reset_index` makes the names that may also be a real column's."""
+    if path in (("index",), ("level_0",)) or path[-2:] == (SELF, "index"):
+        return are_numbers(summary) and summary.scalars().sample.unique and not summary.scalars().fractional
+    return bool(path) and isinstance(path[-1], str) and bool(FRAME_INDEX.fullmatch(path[-1]))
 
 
 def _is_named_as_key(path: Path) -> bool:

@@ -16,7 +16,7 @@ _SAMPLE = 64  # lines
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d+")
 
 
-def find(usual: str, text: TextIO, _: ReadOptions) -> Iterator[Raw]:
+def find(usual: str, text: TextIO, options: ReadOptions) -> Iterator[Raw]:
     csv.field_size_limit(MAX_RECORD)
     lines = (line.removeprefix("\ufeff") for line in lines_of(text))
     sample = list(islice(lines, _SAMPLE))
@@ -32,7 +32,7 @@ def find(usual: str, text: TextIO, _: ReadOptions) -> Iterator[Raw]:
         return
     titles = _titles([cells for _, cells in first])
     line, header = first[titles]
-    names = _names(header, line)
+    names = _names(header, line, options)
     if titles:
         yield Raw(
             line,
@@ -96,7 +96,7 @@ def _titles(rows: list[list[str]]) -> int:
     return next(at for at, row in enumerate(zip(rows, filled, strict=True)) if not is_title(*row))
 
 
-def _names(header: list[str], line: int) -> list[str]:
+def _names(header: list[str], line: int, options: ReadOptions) -> list[str]:
     names = header[: max(at for at, name in enumerate(header) if name) + 1]
     if not is_unicode("".join(names)):
         raise UnreadableError(line, NOT_TEXT)
@@ -111,7 +111,9 @@ def _names(header: list[str], line: int) -> list[str]:
         if count > 1:
             raise UnreadableError(line, f"{count} columns are named {name!r:.60}", "Give each its own name.")
     if not names[0]:  # the index of a data frame
-        names[0] = "index" if "id" in names else "id"
+        is_id = options.roles.get("id") == ("id",) and "id" not in map(str.lower, names)
+        spare = (f"Unnamed: 0{'.1' * times}" for times in range(len(names)))
+        names[0] = "id" if is_id else next(name for name in spare if name not in names)
     return names
 
 
