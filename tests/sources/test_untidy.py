@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from tests.support import assert_close, matrix_of
+from tests.support import assert_close, matrix_of, stored_records
 from treepairs import InputError, ingest, pairwise
 
 RECORDS = [
@@ -163,3 +163,20 @@ def test_codes_stay_text(tmp_path):
     records = [{"zip": code, "phone": f"+4917{code}"} for code in ("01234", "12345", "99999")]
     path = saved(tmp_path, "zip,phone\n" + "".join(f"{each['zip']},{each['phone']}\n" for each in records))
     assert_close(matrix_of(path, tmp_path), pairwise(records))
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        (['"Hello" he said', "b", "c"], None),
+        (['"open', "b", 'a nail of 5"'], None),
+        (['"open', 'a nail of 5"', '"never closed'], None),
+        (['"two\nlines"', '"a ""b"""', '"a\tb"'], ["two\nlines", 'a "b"', "a\tb"]),
+    ],
+    ids=range(4),
+)
+@pytest.mark.parametrize("row", ["{1}\t{0}\tx\n", "{0}\t{1}\tx\n", "x\t{0}\t{1}\n"], ids=range(3))
+def test_quotes_between_tabs(tmp_path, row, written, read):
+    rows = [("id", "said"), *enumerate(written)]
+    (tmp_path / "a.tsv").write_text("".join(row.format(*each) for each in rows).replace("x", "other", 1))
+    assert stored_records(tmp_path / "a.tsv", tmp_path)["said"] == (read or written)

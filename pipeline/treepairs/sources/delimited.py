@@ -10,6 +10,7 @@ from typing import Any, TextIO
 
 from treepairs.columns.limits import MAX_FIELDS, MAX_RECORD
 from treepairs.columns.scalars import is_unicode
+from treepairs.sources.delimited_rows import rows_of
 from treepairs.sources.records import NOT_TEXT, Format, Raw, ReadOptions, Remark, UnreadableError, lines_of
 
 _SAMPLE = 64  # lines
@@ -26,7 +27,7 @@ def find(usual: str, text: TextIO, options: ReadOptions) -> Iterator[Raw]:
         delimiter, sample[0] = declared[1], "\n"
     else:
         delimiter = max(dict.fromkeys(usual + ",;\t|"), key=partial(_fitness, sample, usual))
-    rows = _rows(chain(sample, lines), delimiter)
+    rows = rows_of(chain(sample, lines), delimiter)
     first = list(islice(rows, _SAMPLE))
     if not first:
         return
@@ -56,28 +57,11 @@ def decode(payload: tuple[list[str], list[str]]) -> list[Any]:
     return [record]
 
 
-def _rows(lines: Iterator[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader, line = _reader(lines, delimiter, strict=True), 1
-    try:
-        for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise UnreadableError(
-            line, f"a quoted cell does not end as it should: {error}", "Fix its quotes."
-        ) from None
-
-
-def _reader(lines: Any, delimiter: str, strict: bool = False) -> Any:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-
-
 def _fitness(sample: list[str], usual: str, delimiter: str) -> tuple[float, bool]:
     """The share of rows that it cuts into as many cells as most. A bar is also found within cells."""
     try:
-        widths = Counter(len(cells) for cells in _reader(sample, delimiter) if "".join(cells).strip())
-    except csv.Error:
+        widths = Counter(len(cells) for _, cells in rows_of(sample, delimiter, strict=False))
+    except UnreadableError:
         return 0, False
     width, count = max(widths.items(), key=lambda each: each[::-1], default=(0, 0))
     is_plausible = width > 1 and (delimiter != "|" or len(widths) == 1)
