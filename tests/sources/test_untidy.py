@@ -75,6 +75,49 @@ def test_a_title_that_is_left_out_is_named(tmp_path):
     assert any("line 2 is taken as the header" in each and "'Orders'" in each for each in summary["warnings"])
 
 
+ROWS = CLEAN.partition("\n")[2]
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "header"),
+    [
+        ("Orders, all of them, unsorted\n" + CLEAN, "though line 2 looks like one", 2),
+        ("Ann,red\nBo,blue\nCy,red\nDi,red\n", "though 'red' looks like a value", 0),
+        ("Ann,31\nBo,45\nCy,7\nDi,8\n", "though '31' looks like a value", 0),
+    ],
+    ids=range(3),
+)
+def test_a_doubtful_header_is_pointed_out(tmp_path, text, message, header):
+    path = saved(tmp_path, text)
+    assert any(message in each and "--header" in each for each in ingest(path, tmp_path / "a")["warnings"])
+    summary = ingest(path, tmp_path / "b", header=header)
+    assert (summary["records"], summary["warnings"]) == (4, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "header"),
+    [("2019,2020,2021\n" + ROWS, 1), ("a,0.5,1.5\n" + ROWS, 1), (ROWS, 0), ('"a;\n' * 70 + CLEAN, 71)],
+    ids=range(4),
+)
+def test_a_header_that_is_named(tmp_path, text, header):
+    with pytest.raises(InputError):
+        ingest(path := saved(tmp_path, text), tmp_path / "corpus")
+    assert_close(matrix_of(path, tmp_path, header=header), pairwise(RECORDS))
+
+
+def test_a_plain_header_raises_no_doubt_and_a_title_may_hold_a_comma(tmp_path):
+    for text in (CLEAN, SEMICOLONS, "land,2019,2020\nde,1,2\nat,3,4\nch,5,6\n"):
+        assert not ingest(saved(tmp_path, text), tmp_path / "corpus", rebuild=True)["warnings"]
+    assert_close(matrix_of(saved(tmp_path, "Orders, all\n" + CLEAN), tmp_path), pairwise(RECORDS))
+
+
+def test_of_two_delimiters_that_fit_the_comma_is_within_the_cells(tmp_path, caplog):
+    text = "weight, kg;height, m\n70,5;1,80\n61,2;1,65\n"
+    assert stored_records(saved(tmp_path, text), tmp_path)['"weight, kg"'] == ["70,5", "61,2"]
+    assert "sep=," in caplog.text
+    assert stored_records(saved(tmp_path, "sep=,\n" + text), tmp_path)["weight"] == ["70", "61"]
+
+
 def test_one_column_whose_cells_hold_bars(tmp_path):
     assert_close(
         matrix_of(saved(tmp_path, "tags\na|b\nc|d\n"), tmp_path), pairwise([{"tags": "a|b"}, {"tags": "c|d"}])

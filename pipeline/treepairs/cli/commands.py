@@ -103,6 +103,9 @@ def ingest(
     records: Annotated[
         str | None, Option(metavar="PATH", help="Their key, element or message; or graphs, nodes or a type.")
     ] = None,
+    header: Annotated[
+        int | None, Option(metavar="LINE", help="The line of a CSV's header; 0 if it has none.")
+    ] = None,
     descriptors: Annotated[str | None, Option(metavar="FILE", help="Protobuf's descriptor set.")] = None,
     depth: Annotated[
         int | None, Option(metavar="L", help="How far to unroll a graph's nodes. [default: 3]")

@@ -42,6 +42,7 @@ def ingest(
     where: str | None = None,
     format: str | None = None,
     records: str | None = None,
+    header: int | None = None,
     descriptors: Url | None = None,
     depth: int | None = None,
     preset: str | None = None,
@@ -59,7 +60,7 @@ def ingest(
     records themselves: a list, a pandas, Arrow or Dask data frame, a NetworkX graph, or a list of graphs.
     """
     root, overrides = Place.at(out), read_overrides(fields)
-    check_options(None, where, format, records, depth, preset, encoding, on_error, on_duplicate)
+    check_options(None, where, format, records, depth, preset, encoding, on_error, on_duplicate, header)
     require_own_folder(root, CorpusManifest, {FIELDS, *FOLDERS})
     with Run("ingest", root) as run, Pool(workers, scheduler, client) as pool:
         old = Corpus(root, manifest) if (manifest := CorpusManifest.latest(root)) else None
@@ -70,6 +71,7 @@ def ingest(
         options = inherited(options, base) if base else options
         options |= {"format": format, "records": records, "encoding": encoding, "on_error": on_error}
         options |= {} if on_duplicate == "fail" else {"on_duplicate": on_duplicate}
+        options |= {} if header is None else {"header": header}
         beside = [] if descriptors is None else [Place.at(descriptors)]
         reading = reading_of(options, *beside)
         with run.stage("list"):

@@ -31,11 +31,13 @@ def check_options(
     encoding: str = "utf-8",
     on_error: str = "fail",
     on_duplicate: str = "fail",
+    header: int | None = None,
 ) -> None:
     require_choice("--on-error choice", on_error, ("fail", "quarantine"))
     require_choice("--on-duplicate choice", on_duplicate, ON_DUPLICATE)
     check_graph_options(depth, preset)
-    check_reading(reading_of({"where": where, "format": format, "records": records, "encoding": encoding}))
+    reading = {"where": where, "format": format, "records": records, "encoding": encoding, "header": header}
+    check_reading(reading_of(reading))
     if isinstance(fields, Mapping):  # a file may be one that an earlier step of a job writes
         read_overrides(fields)
 
@@ -65,6 +67,7 @@ def reading_of(options: Options, descriptors: Place | None = None) -> ReadOption
         descriptors.read() if descriptors else None,
         options.get("depth"),
         joins_edge_types=options.get("preset") == "tmd",
+        header=options.get("header"),
     )
 
 

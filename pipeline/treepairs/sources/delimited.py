@@ -3,44 +3,46 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from functools import partial
 from itertools import chain, islice
 from typing import Any, TextIO
 
-from treepairs.columns.limits import MAX_FIELDS, MAX_RECORD
+from treepairs.columns.limits import MAX_RECORD
 from treepairs.columns.scalars import is_unicode
-from treepairs.sources.delimited_rows import rows_of
+from treepairs.sources import headers
+from treepairs.sources.delimited_rows import Row, rows_of
 from treepairs.sources.records import NOT_TEXT, Format, Raw, ReadOptions, Remark, UnreadableError, lines_of
 
 _SAMPLE = 64  # lines
-_FRACTION = re.compile(r"[+-]?\d*[.,]\d+")
+_DELIMITERS = "\t;,|"  # of two that fit, the first is the less likely to stand within every row's cells
 
 
 def find(usual: str, text: TextIO, options: ReadOptions) -> Iterator[Raw]:
     csv.field_size_limit(MAX_RECORD)
     lines = (line.removeprefix("\ufeff") for line in lines_of(text))
-    sample = list(islice(lines, _SAMPLE))
-    if sample and "\0" in sample[0]:
+    opening = next(lines, "")
+    if "\0" in opening:
         raise UnreadableError(1, NOT_TEXT)
-    if sample and (declared := re.fullmatch(r"sep=(.)\n", sample[0])):  # Excel's
-        delimiter, sample[0] = declared[1], "\n"
-    else:
-        delimiter = max(dict.fromkeys(usual + ",;\t|"), key=partial(_fitness, sample, usual))
-    rows = rows_of(chain(sample, lines), delimiter)
-    first = list(islice(rows, _SAMPLE))
-    if not first:
+    declared = re.fullmatch(r"sep=(.)\n", opening)  # Excel's
+    body = chain(["\n" if declared else opening], lines)
+    above = ["\n" for _ in islice(body, (options.header or 1) - 1)]  # blank, so that lines keep their numbers
+    sample = list(islice(body, _SAMPLE))
+    delimiter, *rivals = [declared[1]] if declared else _delimiters(sample, usual)
+    rows = rows_of(chain(above, sample, body), delimiter)
+    if not (first := list(islice(rows, _SAMPLE))):
         return
-    titles = _titles([cells for _, cells in first])
-    line, header = first[titles]
-    names = _names(header, line, options)
-    if titles:
-        yield Raw(
-            line,
-            0,
-            Remark(f"is taken as the header, and what stands above it is left out: {first[0][1][0]!r:.60}"),
-        )
-    for line, cells in chain(first[titles + 1 :], rows):
+    if rivals and delimiter != "\t":
+        advice = f"If that is the delimiter, add a first line sep={rivals[0]} to the file"
+        yield _remark(first[0][0], f"is cut at {delimiter!r}, though {rivals[0]!r} fits too. {advice}")
+    if options.header is None:
+        first = yield from _from_the_header_on(first)
+    if options.header == 0:
+        header = [f"column{number}" for number in range(1, len(first[0][1]) + 1)]
+        first.insert(0, (first[0][0], header))
+    line, header = first[0]
+    names = headers.names_in(header, line, options)
+    for line, cells in chain(first[1:], rows):
         if cells != header:  # as in files that have been joined
             yield Raw(line, sum(map(len, cells)) + 8 * len(cells), (names, cells), delimiter.join(cells))
 
@@ -57,48 +59,38 @@ def decode(payload: tuple[list[str], list[str]]) -> list[Any]:
     return [record]
 
 
-def _fitness(sample: list[str], usual: str, delimiter: str) -> tuple[float, bool]:
+def _remark(line: int, text: str) -> Raw:
+    return Raw(line, 0, Remark(text.removesuffix(".")))
+
+
+def _from_the_header_on(rows: list[Row]) -> Generator[Raw, None, list[Row]]:
+    table = rows[headers.titles_in(rows) :]
+    if len(table) < len(rows):
+        title = rows[0][1][0]
+        yield _remark(
+            table[0][0], f"is taken as the header, and what stands above it is left out: {title!r:.60}"
+        )
+    if doubt := headers.doubt_about(table):
+        yield _remark(table[0][0], f"is taken as the header, though {doubt}. {headers.ADVICE}")
+    return table
+
+
+def _delimiters(sample: list[str], usual: str) -> list[str]:
+    """Those that fit best."""
+    fitness = {each: _fitness(sample, each) for each in _DELIMITERS}
+    best = max(fitness.values())
+    return [each for each in _DELIMITERS if fitness[each] == best] if best else [usual]
+
+
+def _fitness(sample: list[str], delimiter: str) -> float:
     """The share of rows that it cuts into as many cells as most. A bar is also found within cells."""
     try:
         widths = Counter(len(cells) for _, cells in rows_of(sample, delimiter, strict=False))
     except UnreadableError:
-        return 0, False
+        return 0
     width, count = max(widths.items(), key=lambda each: each[::-1], default=(0, 0))
     is_plausible = width > 1 and (delimiter != "|" or len(widths) == 1)
-    return count / widths.total() if is_plausible else 0, delimiter == usual
-
-
-def _titles(rows: list[list[str]]) -> int:
-    """How many rows stand above the header. They fill far fewer cells than the table does."""
-    filled = [sum(map(bool, cells)) for cells in rows]
-    most, width = max(filled), Counter(map(len, rows)).most_common(1)[0][0]
-
-    def is_title(cells: list[str], count: int) -> bool:
-        lacks_only_the_first = count == most - 1 and not cells[0]
-        return count < most and not lacks_only_the_first and (count <= most / 2 or len(cells) < width - 1)
-
-    return next(at for at, row in enumerate(zip(rows, filled, strict=True)) if not is_title(*row))
-
-
-def _names(header: list[str], line: int, options: ReadOptions) -> list[str]:
-    names = header[: max(at for at, name in enumerate(header) if name) + 1]
-    if not is_unicode("".join(names)):
-        raise UnreadableError(line, NOT_TEXT)
-    if len(names) > MAX_FIELDS:
-        raise UnreadableError(line, f"it has more than {MAX_FIELDS:,} columns")
-    counts_up = names == list(map(str, range(len(names))))
-    if any(map(_FRACTION.fullmatch, names)) or ("".join(names).isdigit() and not counts_up):
-        raise UnreadableError(
-            line, "it holds numbers where the columns' names should be", "Add a header line."
-        )
-    for name, count in Counter(filter(None, names)).items():
-        if count > 1:
-            raise UnreadableError(line, f"{count} columns are named {name!r:.60}", "Give each its own name.")
-    if not names[0]:  # the index of a data frame
-        is_id = options.roles.get("id") == ("id",) and "id" not in map(str.lower, names)
-        spare = (f"Unnamed: 0{'.1' * times}" for times in range(len(names)))
-        names[0] = "id" if is_id else next(name for name in spare if name not in names)
-    return names
+    return count / widths.total() if is_plausible else 0
 
 
 CSV = Format((".csv",), partial(find, ","), decode, is_untyped=True)

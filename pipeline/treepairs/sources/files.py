@@ -82,6 +82,8 @@ def _for_records(feed: FileFeed, options: ReadOptions) -> FileFeed:
     """JSON documents may also stand one to a line."""
     if feed.format is protobuf_messages.FORMAT:
         protobuf_messages.message_type(options)  # so that a fault in the options is found at once
+    if options.header is not None and feed.format not in (delimited.CSV, delimited.TSV):
+        raise InputError(f"--header is for CSV and TSV, and does not apply to {Place(feed.file.url)}.")
     if not options.records or feed.format.takes_records:
         return feed
     if feed.format is not json_lines.FORMAT:

@@ -22,6 +22,8 @@ def check_reading(options: ReadOptions) -> None:
     if options.records and options.format in ("jsonl", files.TEXT, "delta", "iceberg"):
         advice = " Pass --format json, which also reads one document a line." * (options.format == "jsonl")
         raise InputError(f"--records does not apply to --format {options.format}.{advice}")
+    if options.header is not None and not (isinstance(options.header, int) and options.header >= 0):
+        raise InputError(f"--header must be the number of a line, or 0 for none, not {options.header!r}.")
     try:
         "".encode(options.encoding)
     except LookupError:

@@ -33,6 +33,7 @@ class ReadOptions:
     descriptors: bytes | None = None
     depth: int | None = None
     joins_edge_types: bool = False
+    header: int | None = None  # its line in CSV and TSV; 0 if there is none
 
 
 class Raw(NamedTuple):
