@@ -185,6 +185,26 @@ def test_a_distance_between_graphs_or_nodes_is_learned(films, tmp_path, of_nodes
     )
 
 
+@pytest.mark.parametrize(
+    ("header", "row", "options"),
+    [
+        ("edge_id,Source,Target\n", "{0},{1},{2}", {}),
+        ("Id,Weight,TARGET_ID,SOURCE_ID\n", "{0},1,{2},{1}", {}),
+        ("Unnamed: 0,Edge ID,one,other\n", "{0},{0},{1},{2}", {}),
+        ("", "{1},{2}", {"header": 0}),
+    ],
+    ids=range(4),
+)
+def test_the_columns_of_tables_as_they_are_named(tmp_path, header, row, options):
+    graph = nx.Graph([(0, 1), (1, 2), (1, 3), (3, 4)])
+    nx.set_node_attributes(graph, dict(enumerate([1.5, 2, 4, 8, 3])), "x")
+    (folder := tmp_path / "in").mkdir()
+    (folder / "nodes.csv").write_text("Id,x\n" + "".join(f"{n},{x}\n" for n, x in graph.nodes(data="x")))
+    rows = (row.format(at, *edge) for at, edge in enumerate(graph.edges))
+    (folder / "edges.csv").write_text(header + "\n".join(rows))
+    assert_close(matrix_of(folder, tmp_path, **options), pairwise(graph))
+
+
 def test_a_directed_graphs_neighbours_are_successors():
     assert pairwise(nx.DiGraph([("a", "b"), ("c", "b")]), depth=2, preset="edit")[0].tolist() == [0, 1, 0]
 
@@ -193,6 +213,7 @@ def test_a_directed_graphs_neighbours_are_successors():
     ("file", "text", "options", "message"),
     [
         ("edges.csv", "a,b\nf1,nobody\n", {}, "line 2: b 'nobody' is no node's id"),
+        ("edges.csv", "f1,p1\nf2,p2\n", {}, "(?s)'f1' and 'p1' where the columns' names.*--header 0"),
         ("nodes.jsonl", '{"id": 1}\n{"id": 1}\n', {}, "line 2: another node has the id '1'"),
         ("edges.csv", "a,b,type\nf1,p1,self\n", {}, 'cannot be named "self"'),
         (None, None, {"records": "flim"}, 'Did you mean "film"'),

@@ -1,16 +1,19 @@
 """A folder with a table of `nodes`, one of `edges`, and perhaps one of `graphs`, each in any format."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from treepairs.columns.roles import value_at
+from treepairs.columns.roles import FRAME_INDEX, value_at
 from treepairs.columns.scalars import token
+from treepairs.errors import InputError
 from treepairs.runtime.progress import log
+from treepairs.runtime.storage import Place
 from treepairs.sources import graphs
 from treepairs.sources.graphs import GRAPHS, NEIGHBOURS, NODES, GraphFeed, Graphs
 from treepairs.sources.parquet_files import ParquetScan
@@ -33,7 +36,7 @@ def source_of(name: str, readers: dict[SourceFile, Reader], options: ReadOptions
     if len(files) < len(readers):
         log.warning("Skipped %d beside the tables of a graph.", len(readers) - len(files))
     tables = {table: (file.url, readers[file]) for table, file in files.items()}
-    of_nodes = graphs.are_nodes(options, _GRAPH in next(_rows(*tables[NODES], options), (0, {}))[1])
+    of_nodes = graphs.are_nodes(options, _GRAPH in next(_named(*tables[NODES], options), (0, {}))[1])
     feed = GraphFeed(
         partial(_load, tables, of_nodes), of_nodes, getattr(tables[NODES][1], "is_untyped", False)
     )
@@ -51,13 +54,23 @@ def _rows(url: str, reader: Reader, options: ReadOptions) -> Iterator[tuple[int,
         yield line, record
 
 
+def _named(url: str, reader: Reader, options: ReadOptions) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Nodes or graphs, with `Id` as `id` and `Graph` as `graph`, unless an option names them as they are."""
+    chosen = {path[0] for path in options.roles.values()}
+    for line, row in _rows(url, reader, replace(options, header=None)):
+        for key in [key for key in row if str(key).lower() in ("id", _GRAPH) and key not in chosen]:
+            if key.lower() not in row:
+                row[key.lower()] = row.pop(key)
+        yield line, row
+
+
 def _load(tables: dict[str, tuple[str, Reader]], of_nodes: bool, options: ReadOptions) -> Graphs:
     key = options.roles.get("id", ("id",)) if of_nodes else ("id",)
     about = (
-        {_text(row, ("id",)): row for _, row in _rows(*tables[GRAPHS], options)} if GRAPHS in tables else {}
+        {_text(row, ("id",)): row for _, row in _named(*tables[GRAPHS], options)} if GRAPHS in tables else {}
     )
     nodes, lines, members, places = list[dict[str, Any]](), [], [], dict[tuple[str | None, str | None], int]()
-    for line, node in _rows(*tables[NODES], options):
+    for line, node in _named(*tables[NODES], options):
         graph, name = _text(node, (_GRAPH,)), _text(node, key)
         if name is None or places.setdefault((graph, name), len(nodes)) != len(nodes):
             cause = "the node has no id" if name is None else f"another node has the id {name!r:.60}"
@@ -83,11 +96,12 @@ def _load(tables: dict[str, tuple[str, Reader]], of_nodes: bool, options: ReadOp
 def _edges(
     url: str, reader: Reader, places: dict[Any, int], types: dict[str, int], options: ReadOptions
 ) -> Iterator[tuple[int, int, int]]:
-    ends = None
+    ends: tuple[str, ...] = ()
     for line, edge in _rows(url, reader, options):
-        others = tuple(key for key in edge if key not in (_GRAPH, _TYPE, "id"))
-        ends = ends or next((pair for pair in _ENDS if set(pair) <= edge.keys()), others[:2])
-        names = [(_text(edge, (_GRAPH,)), _text(edge, (end,))) for end in ends]
+        keys = _by_plain_name(tuple(edge))
+        ends = ends or _ends(url, tuple(edge), places, options)
+        graph, kind = (_text(edge, (keys.get(name, name),)) for name in (_GRAPH, _TYPE))
+        names = [(graph, _text(edge, (end,))) for end in ends]
         if len(names) < 2 or not all(name in places for name in names):
             unknown = next(
                 (
@@ -103,8 +117,30 @@ def _edges(
         yield (
             places[names[0]],
             places[names[1]],
-            types.setdefault(_text(edge, (_TYPE,)) or NEIGHBOURS, len(types)),
+            types.setdefault(kind or NEIGHBOURS, len(types)),
         )
+
+
+def _ends(url: str, keys: tuple[str, ...], places: dict[Any, int], options: ReadOptions) -> tuple[str, ...]:
+    named = _by_plain_name(keys)
+    for pair in _ENDS:
+        if set(pair) <= named.keys():
+            return tuple(named[end] for end in pair)
+    others = {named.get(name) for name in (_GRAPH, _TYPE, "id", "edge", "index")}
+    ends = tuple(key for key in keys if key not in others and not FRAME_INDEX.fullmatch(str(key)))[:2]
+    if options.header is None and len(ends) == 2 and set(ends) <= {name for _, name in places}:
+        raise InputError(
+            f"{Place(url)} has the nodes {ends[0]!r:.40} and {ends[1]!r:.40} where the columns' names "
+            "should be.\nPass --header 0 if they are an edge, or name the columns source and target."
+        )
+    return ends
+
+
+@lru_cache(64)
+def _by_plain_name(keys: tuple[str, ...]) -> dict[str, str]:
+    """`Source` and `source_id` are found as `source`, unless that is a key too."""
+    plain = {re.sub("[_ ]id$", "", str(key).lower()): key for key in keys}
+    return plain | {key: key for key in keys}
 
 
 def _text(row: dict[str, Any], path: Any) -> str | None:
