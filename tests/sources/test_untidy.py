@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+import yaml
 
 from tests.support import assert_close, matrix_of, stored_records
 from treepairs import InputError, ingest, pairwise
@@ -223,3 +224,25 @@ def test_quotes_between_tabs(tmp_path, row, written, read):
     rows = [("id", "said"), *enumerate(written)]
     (tmp_path / "a.tsv").write_text("".join(row.format(*each) for each in rows).replace("x", "other", 1))
     assert stored_records(tmp_path / "a.tsv", tmp_path)["said"] == (read or written)
+
+
+@pytest.mark.usefixtures("small_pieces")
+@pytest.mark.parametrize("bad_row", [1, 2900])
+@pytest.mark.parametrize(
+    ("cell", "bad", "override"),
+    [
+        ("{}.5", "#DIV/0!", "x: {kind: number}"),
+        ("{}", "inf", "x: {kind: number}"),
+        ("{},25", "#WERT!", "x: {kind: number, spelling: comma}"),
+        ("31/01/{}", "unknown", "x: {kind: time, spelling: dmy}"),
+    ],
+)
+def test_one_bad_cell_among_numbers_is_named(tmp_path, cell, bad, override, bad_row):
+    cells = [bad if row == bad_row else cell.format(1000 + row) for row in range(3000)]
+    path = saved(tmp_path, "x;y\n" + "".join(f"{each};a\n" for each in cells))
+    (warning,) = ingest(path, tmp_path / "a")["warnings"]
+    assert repr(bad) in warning
+    assert warning.endswith(override)
+    with pytest.raises(InputError, match=f"line {bad_row + 2}"):
+        ingest(path, tmp_path / "b", fields=yaml.safe_load(override))
+    assert not ingest(path, tmp_path / "c", fields={"x": {"kind": "string"}})["warnings"]

@@ -33,9 +33,23 @@ def warnings(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:
         yield set_aside(count)
     yield from absent_fields(inferred)
     yield from leaks(manifest, inferred)
+    yield from _strays(inferred)
     yield from _doubtful_points(inferred)
     if compares_nothing(inferred.schema):
         yield "No field is left to compare, so every distance will be 0."
+
+
+def _strays(inferred: Inferred) -> Iterator[str]:
+    for field in inferred.schema.walk():
+        summary = inferred.summaries[field.path]
+        if field.note == rules.NEARLY and (meant := rules.kind_but_for_strays(summary)):
+            kind, spelling = meant
+            line = override_line(field.path, kind, **({"spelling": spelling} if spelling else {}))
+            yield (
+                f'"{spell(field.path)}" is read as a {field.kind}, since it holds '
+                f"{summary.strings.stray!r:.40} among its {kind}s. Correct or empty such values. "
+                f"To be told their lines, give --fields:  {line}"
+            )
 
 
 def _doubtful_points(inferred: Inferred) -> Iterator[str]:

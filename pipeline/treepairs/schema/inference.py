@@ -132,7 +132,7 @@ class _Builder:
             path, self.implied_kind(path, values, settings) or choice.kind, values, settings
         )
         note = ABSENT if summary is None else choice.note if kind == choice.kind else ""
-        note = "" if note == rules.AMBIGUOUS and (given or settings) else note
+        note = "" if note in (rules.AMBIGUOUS, rules.NEARLY) and (given or settings) else note
         if kind == "ignore":
             is_time = not given and choice.kind != kind
             return Ignore(path=path, note=rules.EVENT_TIME if is_time else note)

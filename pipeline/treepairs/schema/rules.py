@@ -21,10 +21,12 @@ NEVER_SET = "never has a value"
 ROW_KEY = "a row key"
 EVENT_TIME = "a time, which the preset leaves out"
 AMBIGUOUS = "can be read in two ways"
+NEARLY = "nearly all numbers or times"
 
 ENOUGH_TO_TELL = 20
 ENOUGH_FOR_A_COUNTER = 50
 WORDS_OF_PROSE = 6
+NEARLY_ALL = 0.75
 
 _SPACED_WORD = rf"[{UNSPACED}]{{2}}|[^\PL{UNSPACED}][^\s{UNSPACED}]*"  # a letter, up to the next space
 _KEY_NAME = re.compile(r"(^|[_\- ])(?i:id|uuid|guid)$|[a-z](Id|ID)$")
@@ -102,6 +104,22 @@ def spellings_of(summary: Summary, among: tuple[str, ...]) -> list[str]:
     return found[:1] if among == spellings.OF_NUMBERS and len(set(readings.values())) == 1 else found
 
 
+def kind_but_for_strays(summary: Summary) -> tuple[str, str | None] | None:
+    """The kind and spelling that read nearly all the values, where a few are plain text."""
+    strings = summary.strings
+    if not strings.stray or strings.codes:
+        return None
+    counts: dict[tuple[str, str | None], int] = {
+        ("number", None): strings.numbers.count,
+        ("time", None): strings.dates.count,
+    }
+    for name, own in strings.readings.items():
+        is_time = name in spellings.OF_DATES
+        counts["time" if is_time else "number", name] = own.count + is_time * strings.dates.count
+    best = max(counts, key=counts.__getitem__)
+    return best if counts[best] >= NEARLY_ALL * (summary.count - strings.blanks) else None
+
+
 def copies_label(summary: Summary, labelled: int) -> bool:
     """Whether most records have this field, its values recur, and they spare 95% of a guess's mistakes."""
     sample = summary.scalars().sample
@@ -136,7 +154,7 @@ def _scalar_kind(path: Path, summary: Summary) -> Choice:
     repeat = sample.distinct <= sample.count / 2
     if are_prose(sample) and (not repeat or sample.distinct >= ENOUGH_TO_TELL):
         return Choice("text")
-    return Choice("category" if repeat else "string")
+    return Choice("category" if repeat else "string", NEARLY if kind_but_for_strays(summary) else "")
 
 
 def are_prose(sample: Sample) -> bool:

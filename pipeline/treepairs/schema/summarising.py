@@ -79,21 +79,25 @@ def _scalars(values: pa.Array, labels: Index, json_type: str) -> Scalars:
 
 
 def _with_spellings(found: Scalars, unique: pa.Array, codes: Index, numeric: Any, untyped: bool) -> Scalars:
-    """A spelling counts only if every value has it, so it is first tried on a few."""
+    """A spelling matters only if most values have it, so it is first tried on a few."""
     blank = spellings.blanks(unique) if untyped else np.zeros(len(unique), bool)
     few, readings = unique.filter(~blank)[:_TRIED], {}
-    dates = np.where(numeric, np.nan, spellings.seconds(unique, None))
-    are_plain = untyped and (numeric | blank).all()
+    dates = np.full(len(unique), np.nan)
+    if (others := ~numeric & ~blank).any():
+        dates[others] = spellings.seconds(unique.filter(others), None)
+    undated = others & np.isnan(dates)
+    strays = undated.copy()
     for spelling in spellings.OF_NUMBERS if untyped else ():
-        if are_plain and (spelling == "point" or not pc.any(pc.match_substring(unique, ".")).as_py()):
+        if not others.any() and (spelling == "point" or not pc.any(pc.match_substring(unique, ".")).as_py()):
             readings[spelling] = found.numbers
-        elif not np.isnan(spellings.numbers(few, spelling)).any():
-            readings[spelling] = _moments(spellings.numbers(unique, spelling)[codes])
-    for spelling in spellings.OF_DATES if (unread := np.isnan(dates) & ~numeric & ~blank).any() else ():
-        if not np.isnan(spellings.seconds(few, spelling)).any():
-            readings[spelling] = _moments(
-                np.where(unread, spellings.seconds(unique, spelling), np.nan)[codes]
-            )
+        elif not np.isnan(spellings.numbers(few, spelling)).all():
+            readings[spelling] = _moments((read := spellings.numbers(unique, spelling))[codes])
+            strays &= np.isnan(read)
+    for spelling in spellings.OF_DATES if undated.any() else ():
+        if not np.isnan(spellings.seconds(few, spelling)).all():
+            read = np.where(undated, spellings.seconds(unique, spelling), np.nan)
+            readings[spelling] = _moments(read[codes])
+            strays &= np.isnan(read)
     numerals = unique.filter(numeric)
     return replace(
         found,
@@ -102,7 +106,10 @@ def _with_spellings(found: Scalars, unique: pa.Array, codes: Index, numeric: Any
         decimals=_decimals(numerals),
         untyped=untyped,
         blanks=int(blank[codes].sum()),
-        readings=readings,
+        readings={spelling: moments for spelling, moments in readings.items() if moments.count},
+        stray=(pc.min(unique.filter(strays & np.asarray(pc.not_equal(unique, "")))).as_py() or "")[
+            :TEXT_KEPT
+        ],
     )
 
 

@@ -32,6 +32,7 @@ class Scalars(Struct, frozen=True, omit_defaults=True):
     blanks: int = 0  # untyped ones such as NA
     # Under each spelling: the untyped ones that are then numbers, or those that only then are times.
     readings: dict[str, Moments] = {}
+    stray: str = ""  # the first in order that is neither blank, nor a number or time in any of the readings
 
     def moments(self, spelling: str | None) -> Moments:
         """Of the values that are numbers or times."""
@@ -57,6 +58,7 @@ class Scalars(Struct, frozen=True, omit_defaults=True):
                 spelling: Moments.merged(part.readings.get(spelling, Moments()) for part in parts)
                 for spelling in sorted({spelling for part in parts for spelling in part.readings})
             },
+            min(filter(None, (part.stray for part in parts)), default=""),
         )
 
 
