@@ -246,3 +246,23 @@ def test_one_bad_cell_among_numbers_is_named(tmp_path, cell, bad, override, bad_
     with pytest.raises(InputError, match=f"line {bad_row + 2}"):
         ingest(path, tmp_path / "b", fields=yaml.safe_load(override))
     assert not ingest(path, tmp_path / "c", fields={"x": {"kind": "string"}})["warnings"]
+
+
+@pytest.mark.parametrize("cells", ["1.0 0.0 1 0 0 NA", "2,5 0,5 2,5 0,5 0,5 NA"])
+def test_two_values_are_a_category_however_they_are_spelled(tmp_path, cells):
+    path = saved(tmp_path, "x;y\n" + "".join(f"{cell};a\n" for cell in cells.split()))
+    assert_close(matrix_of(path, tmp_path), pairwise([1, 0, 1, 0, 0, None]))
+
+
+def test_na_is_no_label_but_may_be_a_category(tmp_path, caplog):
+    stored = stored_records(saved(tmp_path, "label,land\n0,NA\nNA,DE\n1,NA\n"), tmp_path)
+    assert stored == {"label": [0, None, 1], "land": ["NA", "DE", "NA"]}
+    assert "line 3 has the label 'NA', which counts as none" in caplog.text
+
+
+def test_roles_in_another_case_are_pointed_out(tmp_path):
+    path = saved(tmp_path, "ID,Label,x\n1,a,5\n2,b,7\n")
+    first, second = ingest(path, tmp_path / "a")["warnings"]
+    assert "--id ID" in first
+    assert "--label Label" in second
+    assert not ingest(path, tmp_path / "b", id="ID", label="")["warnings"]

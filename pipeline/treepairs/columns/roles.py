@@ -16,6 +16,7 @@ from treepairs.columns.shredding import as_json
 from treepairs.errors import InputError
 
 ROLES = ("id", "label", "split")
+NO_LABEL = frozenset(("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?"))
 FRAME_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)*")  # as pandas names one that has no name
 
 
@@ -73,6 +74,11 @@ def with_whole_numbers(values: pa.Array) -> pa.Array:
         values.type == TEXT and pc.all(pc.match_substring_regex(values, r"^(0|-?[1-9]\d{0,17})$")).as_py()
     )
     return values.cast(pa.int64()) if are_whole else values
+
+
+def without_blanks(labels: list[Any]) -> list[Any]:
+    """Untyped labels, with none for what programs write in place of a missing value."""
+    return [None if isinstance(each, str) and each in NO_LABEL else each for each in labels]
 
 
 def common_type(types: Iterable[pa.DataType]) -> pa.DataType:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from treepairs.columns.paths import spell
+from treepairs.columns.roles import ROLES
 from treepairs.columns.spellings import OF_NUMBERS
 from treepairs.corpus.manifest import CorpusManifest
 from treepairs.runtime.units import plural
@@ -33,10 +34,21 @@ def warnings(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:
         yield set_aside(count)
     yield from absent_fields(inferred)
     yield from leaks(manifest, inferred)
+    yield from _unclaimed_roles(manifest, inferred)
     yield from _strays(inferred)
     yield from _doubtful_points(inferred)
     if compares_nothing(inferred.schema):
         yield "No field is left to compare, so every distance will be 0."
+
+
+def _unclaimed_roles(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:
+    """Names in another case, as ID and Label."""
+    options, root = manifest.batches[-1].options, inferred.schema
+    unclaimed = {role for role in ROLES if role not in manifest.roles and options.get(role) is None}
+    for field in (root.children[0] if root.kind == "node" else root).children:
+        name = spell(field.path[-1:])
+        if (role := name.lower()) in unclaimed and name != role:
+            yield f'"{name}" is not taken as the {role}. If it is, pass --{role} {name}; if not, --{role} "".'
 
 
 def _strays(inferred: Inferred) -> Iterator[str]:

@@ -101,6 +101,11 @@ def compares_nothing(schema: Field) -> bool:
     return all(field.children or field.kind in ("ignore", "dict") for field in schema.walk())
 
 
+def _as_a_category(two: Moments) -> Settings:
+    """For a number whose two values are then 1 from each other, and from a missing one."""
+    return {"center": two.low / 2 + two.high / 2, "scale": "range", "missing": 0.75**0.5}
+
+
 class _KeysNeededError(Exception):
     pass
 
@@ -138,6 +143,8 @@ class _Builder:
             return Ignore(path=path, note=rules.EVENT_TIME if is_time else note)
         if (kind == "node" and path) or kind == "neighbours":
             raise self.overrides.error(path, f"has kind: {kind}, which only a part of a graph can have.")
+        if note == rules.TWO_RESPELLED and not (given or self.preset.settings.get(kind)):
+            settings = _as_a_category(values.scalars().numbers) | settings
         return self.built(kind, path, values, settings, weighted, note)
 
     def built(

@@ -21,6 +21,7 @@ NEVER_SET = "never has a value"
 ROW_KEY = "a row key"
 EVENT_TIME = "a time, which the preset leaves out"
 AMBIGUOUS = "can be read in two ways"
+TWO_RESPELLED = "two values, which a category would tell apart by their spelling"
 NEARLY = "nearly all numbers or times"
 
 ENOUGH_TO_TELL = 20
@@ -139,10 +140,10 @@ def _scalar_kind(path: Path, summary: Summary) -> Choice:
     sample = summary.scalars().sample
     if summary.booleans.sample.count or path[-1:] == (Mark.KEY,):
         return Choice("category")
+    values = [value for value in sample.seen if value.text.lower() not in spellings.BLANKS]
     if are_numbers(summary):
-        values = [value for value in sample.seen if value.text.lower() not in spellings.BLANKS]
-        if len(values) == 2 and not _spells_a_number_twice(sample):
-            return Choice("category", "two values")
+        if len({value.digest for value in values}) == 2:
+            return Choice("category", "two values") if len(values) == 2 else Choice("number", TWO_RESPELLED)
         if _is_named_as_key(path) and not summary.scalars().fractional:
             return Choice("category", "named as a key")
         return Choice("number")
@@ -150,6 +151,8 @@ def _scalar_kind(path: Path, summary: Summary) -> Choice:
         return Choice("time")
     for kind, among in (("time", spellings.OF_DATES), ("number", spellings.OF_NUMBERS)):
         if found := spellings_of(summary, among):
+            if kind == "number" and len(values) == 2:
+                return Choice("category", "two values")
             return Choice(kind) if len(found) == 1 else Choice("string", AMBIGUOUS)
     repeat = sample.distinct <= sample.count / 2
     if are_prose(sample) and (not repeat or sample.distinct >= ENOUGH_TO_TELL):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import groupby, islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from treepairs.columns.column import Index
 from treepairs.columns.paths import Path
-from treepairs.columns.roles import lift, role_array, with_whole_numbers
+from treepairs.columns.roles import NO_LABEL, lift, role_array, value_at, with_whole_numbers, without_blanks
 from treepairs.columns.shredding import shred
 from treepairs.errors import InputError, StoreError
 from treepairs.runtime.storage import Place
@@ -63,6 +63,8 @@ class TextBatch:
         column, faults = shred(records)
         for role, values in lifted.items():
             faults |= shred(values, roles[role])[1]
+        if self.is_untyped and "label" in lifted:
+            lifted["label"] = without_blanks(lifted["label"])
         arrays = {} if faults else {role: role_array(role, values) for role, values in lifted.items()}
         if self.is_untyped:
             column, arrays = (
@@ -143,12 +145,21 @@ class TextReader:
                     batch.origins.append(_Origin(url, line, text))
             except ValueError as error:
                 batch.rejects.append(Reject(url, line, (text or "").removesuffix("\n"), str(error)))
+        if batch.is_untyped and (path := self.options.roles.get("label")):
+            self.remarks += islice(_unlabelled(batch, path), 1)
         if not self.options.where or not batch.records or self.first.keeps_all:
             return batch
         kept = batch.only(
             np.flatnonzero(holds_in_records(self.options.where, batch.records, batch.is_untyped))
         )
         return replace(kept, rejects=batch.rejects)
+
+
+def _unlabelled(batch: TextBatch, path: Path) -> Iterator[str]:
+    for record, (url, line, _) in zip(batch.records, batch.origins, strict=True):
+        if isinstance(label := value_at(record, path), str) and label in NO_LABEL:
+            place = place_name(url, line)
+            yield f"{place} has the label {label!r}, which counts as none. Rename it if it is a class."
 
 
 def each_record(feed: FileFeed, options: ReadOptions) -> Iterator[tuple[int, Any]]:
