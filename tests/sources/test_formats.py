@@ -283,6 +283,14 @@ def test_messages_that_cannot_be_read(messages, tmp_path):
         ingest(path, tmp_path / "corpus", records="Order", **options)
 
 
+@pytest.mark.parametrize("nested", [{"a": 1, "b": 2}, [{"a": 1}, {"b": 2}]], ids=["one", "repeated"])
+def test_unknown_fields_of_a_nested_message_are_refused(tmp_path, nested):
+    path, _ = writers.protobuf(tmp_path / "new", [{"in": nested}])
+    _, old = writers.protobuf(tmp_path / "old", [{"in": [{"a": 1}]}])
+    with pytest.raises(InputError, match=r"record 1: it has fields that test\.Type1 lacks"):
+        ingest(path, tmp_path / "corpus", **old)
+
+
 def test_a_folder_of_documents(tmp_path, caplog):
     texts = {
         "train/cats/1.txt": "\ufeffpurr\r\nmew",

@@ -79,14 +79,11 @@ def _length(data: IO[bytes], number: int) -> int | None:
 
 
 def decode(payload: tuple[Any, bytes]) -> list[Any]:
-    from google.protobuf import json_format, message, unknown_fields
+    from google.protobuf import json_format, message
 
     kind, encoded = payload
     try:
-        found = kind.FromString(encoded)
-        if len(unknown_fields.UnknownFieldSet(found)):
-            raise ValueError(f"it has fields that {kind.DESCRIPTOR.full_name} lacks in --descriptors")
-        return [_plain(found)]
+        return [_plain(kind.FromString(encoded))]
     except (message.DecodeError, json_format.Error, TypeError) as error:
         raise ValueError(f"it is no valid {kind.DESCRIPTOR.full_name}: {error}") from None
 
@@ -94,8 +91,11 @@ def decode(payload: tuple[Any, bytes]) -> list[Any]:
 def _plain(message: Any) -> Any:
     """Unlike Protobuf's own JSON, it keeps 64-bit integers and NaN as numbers, and has the unsent zeros."""
     from google.protobuf.json_format import MessageToDict
+    from google.protobuf.unknown_fields import UnknownFieldSet
 
     name = message.DESCRIPTOR.full_name
+    if len(UnknownFieldSet(message)):
+        raise ValueError(f"it has fields that {name} lacks in --descriptors")
     if name == "google.protobuf.Duration":
         return message.seconds + message.nanos / 1e9
     if name.startswith("google.protobuf."):
