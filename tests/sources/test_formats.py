@@ -312,3 +312,24 @@ def test_a_folder_of_documents(tmp_path, caplog):
     (tmp_path / "in/train/cats/2.txt").write_bytes("café".encode("cp1252"))
     with pytest.raises(InputError, match=r"2\.txt line 1: it is not text in the given encoding"):
         ingest(tmp_path / "in", tmp_path / "other")
+
+
+@pytest.mark.parametrize(
+    ("names", "labels", "splits"),
+    [
+        ("Testing/b/1.txt Train/a/1.txt", ["b", "a"], ["test", "train"]),
+        ("news-by-test/b/1.txt news-by-train/a/1.txt", ["b", "a"], ["test", "train"]),
+        ("dev/b/1.txt train/a/1.txt", ["b", "a"], ["dev", "train"]),
+        ("dev/1.txt sales/1.txt", ["dev", "sales"], None),
+        ("a/_1.txt a/._1.txt b/1.txt _old/1.txt", ["a", "b"], None),
+        ("a/1.txt a/2.txt b/1.txt meta.json", ["a", "a", "b"], None),
+        ("LICENSE.txt README.md notes.txt all.json", ["json"], None),
+    ],
+    ids=range(7),
+)
+def test_the_folders_of_documents_as_they_are_named(tmp_path, names, labels, splits):
+    for name in names.split():
+        (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "in" / name).write_text('{"label": "json", "a": 1}')
+    stored = stored_records(tmp_path / "in", tmp_path)
+    assert (stored["label"], stored.get("split")) == (labels, splits)

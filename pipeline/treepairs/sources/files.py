@@ -51,7 +51,8 @@ def open_files(place: Place, options: ReadOptions, left_out: list[Place]) -> Sou
     readers = {file: reader for file in files if (reader := _reader(file, options))}
     if graphs := graph_tables.source_of(name, readers, options):
         return graphs
-    if not readers and (texts := [file for file in files if _is_text(file, options, name)]):
+    texts = [file for file in files if file not in readers and _is_text(file, options, name)]
+    if texts and (not readers or text_files.outnumber(texts, len(readers))):
         _warn_of_others(files, set(texts))
         return text_files.source_of(name, texts)
     if files and not readers:
@@ -100,7 +101,7 @@ def _is_text(file: SourceFile, options: ReadOptions, source: str) -> bool:
 
 def _warn_of_others(files: list[SourceFile], read: Collection[SourceFile]) -> None:
     if skipped := [file for file in files if file not in read]:
-        log.warning("Skipped %d of no known format, such as %s.", len(skipped), Place(skipped[0].url))
+        log.warning("Skipped %d of another format, such as %s.", len(skipped), Place(skipped[0].url))
 
 
 def _refuse_within_a_table(place: Place) -> None:
@@ -141,8 +142,15 @@ def _listing(place: Place) -> Iterator[dict[str, Any]]:
                     f"{place} has a table inside, whose files may hold deleted rows: see {name}.\n"
                     "Name each table as a source of its own."
                 )
-            if not any(part.startswith((".", "_")) for part in name.split("/")):
+            if not _is_hidden(name):
                 yield fs.info(info["name"]) if info.get("islink") else info
+
+
+def _is_hidden(name: str) -> bool:
+    """Writers of tables begin the names of their own files with _, but write no documents."""
+    *folders, file = name.split("/")
+    is_document = not file.startswith(".") and file.lower().endswith(text_files.SUFFIXES)
+    return any(part.startswith((".", "_")) for part in (folders if is_document else [*folders, file]))
 
 
 def _source_file(place: Place, info: dict[str, Any]) -> SourceFile:
