@@ -9,6 +9,7 @@ from tests.random_records import random_case
 from tests.sources.test_formats import expressible
 from treepairs import InputError, ingest
 from treepairs.columns import content
+from treepairs.columns.limits import MAX_BAG
 from treepairs.corpus.store import Corpus
 from treepairs.sources import json_columns
 
@@ -87,3 +88,21 @@ def test_random_records(both_ways):
 )
 def test_a_line_that_the_sample_misses(both_ways, line, is_taken):
     assert both_ways("\ufeff" + PLAIN % 0 + line + "\n" + PLAIN % 1 + (PLAIN % 2).rstrip()) == is_taken
+
+
+def test_a_split_record_and_two_on_one_line_do_not_cancel_out(both_ways):
+    broken = '{"id": 97, "o":\n{"k": [true]}}\n{"id": 98} {"id": 99}\n'
+    assert not both_ways(PLAIN % 0 + broken + PLAIN % 1)
+
+
+@pytest.mark.parametrize(
+    "value", ["[" * 32 + "1.50" + "]" * 32, "[" + "1," * MAX_BAG + "1]"], ids=["deep", "long"]
+)
+def test_a_line_is_set_aside_as_it_was_given(tmp_path, monkeypatch, value):
+    monkeypatch.setattr(json_columns, "FEWEST_BYTES", 0)
+    line = '{"id":1,  "a":' + value + "}"
+    (tmp_path / "a.jsonl").write_text(line + '\n{"id": 2}\n')
+    ingest(tmp_path / "a.jsonl", tmp_path / "corpus", on_error="quarantine", workers=1)
+    (file,) = (tmp_path / "corpus/quarantine").iterdir()
+    is_as_given = json.loads(file.read_text())["text"] == line  # too long for pytest to show a difference
+    assert is_as_given

@@ -1,7 +1,8 @@
 """JSON Lines of one shape, parsed by Arrow straight into columns. That is five times as fast.
 
 Left to itself Arrow rounds large integers and rewrites dates. So it is held to the types of a sample, and
-whatever departs from them, or is in any doubt, is left to the decoder that takes one line at a time.
+whatever departs from them, or is in any doubt, is left to the decoder that takes one line at a time. So is
+whatever may be past a limit, as only that decoder keeps the text to set aside.
 """
 
 from collections.abc import Iterator, Mapping
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import json, types
 
+from treepairs.columns.limits import MAX_BAG, MAX_DEPTH
 from treepairs.columns.paths import Path
 
 FEWEST_BYTES = 2**18
@@ -20,13 +22,18 @@ _MOST_LEAVES = 256  # beyond which the keys may be data
 
 def table_of(lines: list[str], roles: Mapping[str, Path]) -> pa.Table | None:
     """A row for each line."""
-    text = "".join(line if line.endswith("\n") else line + "\n" for line in lines)
-    if len(text) < FEWEST_BYTES or text.count("\n{") + text.startswith("{") != len(lines) or "\0" in text:
+    text = "\n".join(map(str.rstrip, lines))
+    # No valid record has "}\n{" within it, so none spans lines, and two on a line show in the count.
+    if len(text) < FEWEST_BYTES or text.count("}\n{") + text.startswith("{") != len(lines) or "\0" in text:
+        return None
+    if max(map(len, lines)) > 2 * MAX_BAG:
         return None
     try:
         sample = lines[:: max(len(lines) // _SAMPLED_LINES, 8)]
         shape = pa.infer_type([msgspec.json.decode(line) for line in sample])
         if sum(1 for _ in _leaves(pa.nulls(0, shape))) > _MOST_LEAVES or _has_nested_roles(shape, roles):
+            return None
+        if _depth(shape) > MAX_DEPTH:
             return None
         data, strictly = text.encode(), json.ParseOptions(pa.schema(shape), unexpected_field_behavior="error")
         table = json.read_json(pa.BufferReader(data), json.ReadOptions(False, len(data) + 1), strictly)
@@ -48,6 +55,12 @@ def _leaves(array: pa.Array) -> Iterator[pa.Array]:
         yield from (leaf for child in array.flatten() for leaf in _leaves(child))
     else:
         yield from _leaves(array.values) if types.is_list(array.type) else [array]
+
+
+def _depth(kind: pa.DataType) -> int:
+    return types.is_nested(kind) + max(
+        (_depth(kind.field(at).type) for at in range(kind.num_fields)), default=0
+    )
 
 
 def _has_nested_roles(shape: pa.StructType, roles: Mapping[str, Path]) -> bool:
