@@ -166,6 +166,13 @@ def test_xml_is_read_in_the_encoding_that_it_declares(tmp_path):
     }
 
 
+@pytest.mark.parametrize("declared", ["iso-8859-1", "utf-16"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"], ids=["plain", "marked"])
+def test_utf8_overrides_a_wrong_declaration(tmp_path, declared, mark):
+    text = f'{mark}<?xml version="1.0" encoding="{declared}"?><a><r><n>é</n></r></a>'
+    assert read_xml(tmp_path, text, encoding="utf-8") == {"n": ["é"]}
+
+
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [

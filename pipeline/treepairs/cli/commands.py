@@ -113,7 +113,7 @@ def ingest(
     preset: Annotated[
         str | None, Option(metavar="NAME", help="Other defaults: tmd, edit or near-duplicates.")
     ] = None,
-    encoding: Annotated[str, Option(metavar="E", help="Of the text.")] = "utf-8",
+    encoding: Annotated[str | None, Option(metavar="E", help="Of the text; UTF-8 by default.")] = None,
     on_error: Annotated[str, Option(metavar="fail|quarantine", help="What a bad record does.")] = "fail",
     on_duplicate: Annotated[
         str, Option(metavar="fail|first|last", help="Which of equal ids stays.")

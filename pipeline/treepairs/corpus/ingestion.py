@@ -12,7 +12,7 @@ from treepairs.corpus.appending import Append, Report
 from treepairs.corpus.building import build
 from treepairs.corpus.intake import Intake
 from treepairs.corpus.manifest import FIELDS, FOLDERS, CorpusManifest
-from treepairs.corpus.options import check_options, inherited, reading_of, refuse_misplaced
+from treepairs.corpus.options import check_options, inherited, reading_of, recorded, refuse_misplaced
 from treepairs.corpus.overrides import FieldsArgument, read_overrides
 from treepairs.corpus.store import Corpus
 from treepairs.corpus.writing import Ingest
@@ -46,7 +46,7 @@ def ingest(
     descriptors: Url | None = None,
     depth: int | None = None,
     preset: str | None = None,
-    encoding: str = "utf-8",
+    encoding: str | None = None,
     on_error: str = "fail",
     on_duplicate: str = "fail",
     rebuild: bool = False,
@@ -69,7 +69,12 @@ def ingest(
         options: dict[str, Any] = {"id": id, "label": label, "split": split}
         options |= {name: value for name, value in lasting.items() if value is not None}
         options = inherited(options, base) if base else options
-        options |= {"format": format, "records": records, "encoding": encoding, "on_error": on_error}
+        options |= {
+            "format": format,
+            "records": records,
+            "encoding": recorded(encoding),
+            "on_error": on_error,
+        }
         options |= {} if on_duplicate == "fail" else {"on_duplicate": on_duplicate}
         options |= {} if header is None else {"header": header}
         beside = [] if descriptors is None else [Place.at(descriptors)]

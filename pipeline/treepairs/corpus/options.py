@@ -28,7 +28,7 @@ def check_options(
     records: str | None = None,
     depth: int | None = None,
     preset: str | None = None,
-    encoding: str = "utf-8",
+    encoding: str | None = None,
     on_error: str = "fail",
     on_duplicate: str = "fail",
     header: int | None = None,
@@ -36,10 +36,21 @@ def check_options(
     require_choice("--on-error choice", on_error, ("fail", "quarantine"))
     require_choice("--on-duplicate choice", on_duplicate, ON_DUPLICATE)
     check_graph_options(depth, preset)
-    reading = {"where": where, "format": format, "records": records, "encoding": encoding, "header": header}
+    reading = {
+        "where": where,
+        "format": format,
+        "records": records,
+        "encoding": recorded(encoding),
+        "header": header,
+    }
     check_reading(reading_of(reading))
     if isinstance(fields, Mapping):  # a file may be one that an earlier step of a job writes
         read_overrides(fields)
+
+
+def recorded(encoding: str | None) -> str:
+    """UTF-8 that is asked for overrides what an XML file declares, so it is spelled unlike the default."""
+    return "UTF-8" if encoding == ReadOptions.encoding else encoding or ReadOptions.encoding
 
 
 def inherited(given: Options, base: Corpus) -> Options:
