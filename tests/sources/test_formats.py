@@ -340,3 +340,18 @@ def test_the_folders_of_documents_as_they_are_named(tmp_path, names, labels, spl
         (tmp_path / "in" / name).write_text('{"label": "json", "a": 1}')
     stored = stored_records(tmp_path / "in", tmp_path)
     assert (stored["label"], stored.get("split")) == (labels, splits)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "path"),
+    [
+        ("a.geojson", '{"bbox": [1, 2, 3], "features": [{"n": 1}, {"n": 2}]}', "features"),
+        ("a.xml", "<rss><channel><title>t</title><item><n>1</n></item><item n='2'/></channel></rss>", "item"),
+    ],
+    ids=["json", "xml"],
+)
+def test_a_file_that_comes_as_one_record_gets_a_hint(tmp_path, name, text, path):
+    (tmp_path / name).write_text(text)
+    assert any(f"--records {path}." in each for each in ingest(tmp_path / name, tmp_path / "a")["warnings"])
+    summary = ingest(tmp_path / name, tmp_path / "b", records=path)
+    assert (summary["records"], summary["warnings"]) == (2, [])

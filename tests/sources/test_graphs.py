@@ -205,6 +205,18 @@ def test_the_columns_of_tables_as_they_are_named(tmp_path, header, row, options)
     assert_close(matrix_of(folder, tmp_path, **options), pairwise(graph))
 
 
+def test_nodes_with_no_features_get_a_warning(tmp_path):
+    bare = [nx.path_graph(3), nx.star_graph(3)]
+    for given, preset, count in [
+        (bare, None, 1),
+        (bare[0], None, 1),
+        (bare, "tmd", 0),
+        (molecules(), None, 0),
+    ]:
+        warnings = ingest(given, tmp_path / "corpus", preset=preset, rebuild=True)["warnings"]
+        assert sum("no features" in each for each in warnings) == count
+
+
 def test_a_directed_graphs_neighbours_are_successors():
     assert pairwise(nx.DiGraph([("a", "b"), ("c", "b")]), depth=2, preset="edit")[0].tolist() == [0, 1, 0]
 

@@ -25,6 +25,7 @@ from treepairs.runtime.storage import Place, Url
 from treepairs.schema.inference import Inferred
 from treepairs.sources.conditions import Condition
 from treepairs.sources.finding import find_sources
+from treepairs.sources.streams import FileFeed
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -100,6 +101,10 @@ def _summary(corpus: Corpus, inferred: Inferred, report: Report | None, intake: 
     warned += intake.remarks
     if not report and (where := intake.job.reading.where) and not corpus.node_tables:
         warned += _unmet(where, corpus)
+    feeds = (feed for source in intake.sources for feed in source.feeds.values())
+    is_document = any(isinstance(feed, FileFeed) and feed.format.takes_records for feed in feeds)
+    if not report and len(corpus.records) == 1 and is_document and not intake.job.reading.records:
+        warned += notes.records_within(inferred)
     for note in said:
         log.info("%s", note)
     for warning in warned:

@@ -35,6 +35,7 @@ def warnings(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:
     yield from absent_fields(inferred)
     yield from leaks(manifest, inferred)
     yield from _unclaimed_roles(manifest, inferred)
+    yield from _featureless(inferred)
     yield from _strays(inferred)
     yield from _doubtful_points(inferred)
     if compares_nothing(inferred.schema):
@@ -49,6 +50,30 @@ def _unclaimed_roles(manifest: CorpusManifest, inferred: Inferred) -> Iterator[s
         name = spell(field.path[-1:])
         if (role := name.lower()) in unclaimed and name != role:
             yield f'"{name}" is not taken as the {role}. If it is, pass --{role} {name}; if not, --{role} "".'
+
+
+def _featureless(inferred: Inferred) -> Iterator[str]:
+    for node in (field for field in inferred.schema.walk() if field.kind == "node"):
+        features, *links = node.children
+        compared = (each for each in features.walk() if each.kind not in ("dict", "ignore"))
+        are_alike = all(inferred.summaries[each.path].scalars().sample.distinct == 1 for each in compared)
+        if are_alike and not any(getattr(each, "distance", None) == "partial" for each in links):
+            yield (
+                "The nodes have no features that tell them apart, so most distances will be 0. "
+                "To compare shapes, pass --preset tmd, or --bag partial to pairs."
+            )
+
+
+def records_within(inferred: Inferred) -> Iterator[str]:
+    """For a file that came as one record: its largest bag of objects under plain keys."""
+    sizes = {
+        field.path: inferred.summaries[field.children[0].path].objects.count
+        for field in inferred.schema.walk()
+        if field.kind == "bag" and field.path and all(isinstance(step, str) for step in field.path)
+    }
+    if max(sizes.values(), default=0) > 1:
+        path = spell(max(sizes, key=sizes.__getitem__))
+        yield f'There is only one record. If the items of "{path}" are the records, pass --records {path}.'
 
 
 def _strays(inferred: Inferred) -> Iterator[str]:
