@@ -115,6 +115,26 @@ def test_data_frames_go_straight_into_pairwise():
         assert_close(pairwise(given), pairwise(records))
 
 
+def test_periods_and_intervals():
+    months, bins = ["2024-01", "2024-02", None, "2024-07"], ["(0, 5]", "(5, 9]", None, "(0, 5]"]
+    frame = pd.DataFrame(
+        {"at": pd.PeriodIndex(months, freq="M"), "bin": pd.cut([1, 7, np.nan, 2], [0, 5, 9])}
+    )
+    records = [{"at": at and f"{at}-01", "bin": each} for at, each in zip(months, bins, strict=True)]
+    assert_close(pairwise(frame), pairwise(records))
+
+
+def test_messages_name_a_data_frame_in_words(tmp_path):
+    frame = pd.DataFrame({"x": [1, 2, 3, np.inf]})
+    for given, options, message in [
+        (frame, {}, "^The data in memory, record 4: "),
+        (dask.dataframe.from_pandas(frame, 2), {}, "^Partition 1 of the data frame, record 2: "),
+        (frame, {"where": "x < 0"}, "^The data in memory and any other sources hold no records"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            ingest(given, tmp_path / "corpus", **options)
+
+
 def test_a_programs_records_can_be_appended(tmp_path):
     records, corpus = orders(30), tmp_path / "corpus"
     ingest(records[:20], corpus)

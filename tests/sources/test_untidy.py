@@ -192,6 +192,7 @@ def test_what_can_be_read_in_two_ways_is_refused_until_one_is_chosen(tmp_path, c
 def test_points_that_may_mark_thousands_are_pointed_out(tmp_path):
     summary = ingest(saved(tmp_path, "x;y\n1.234;a\n567;a\n2.000;a\n"), tmp_path / "corpus")
     assert any("spelling: comma" in each for each in summary["warnings"])
+    assert not ingest(saved(tmp_path, "x;y\n1.234;0.5\n567;2\n2.000;3\n"), tmp_path / "other")["warnings"]
 
 
 @pytest.mark.usefixtures("small_pieces")

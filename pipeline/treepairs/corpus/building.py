@@ -12,10 +12,10 @@ from treepairs.corpus.records import Records
 from treepairs.corpus.store import Corpus, digest_of_fields, recounted, summarise_all
 from treepairs.errors import InputError, did_you_mean
 from treepairs.runtime.progress import log
-from treepairs.runtime.storage import Place
 from treepairs.schema.fieldsfile import Overrides, render
 from treepairs.schema.inference import Inferred, refuse_ambiguous
 from treepairs.sources.finding import in_row_order
+from treepairs.sources.records import source_name
 
 
 def build(intake: Intake, old: Corpus | None, overrides: Overrides, rebuild: bool) -> tuple[Corpus, Inferred]:
@@ -64,7 +64,9 @@ def _written(intake: Intake) -> CorpusManifest:
     if not written.partitions:
         which = " that meet --where" if job.reading.where else ""
         which = " that can be read; drop --on-error quarantine to see why" if written.quarantined else which
-        raise InputError(f"{Place(intake.sources[0].name)} and any other sources hold no records{which}.")
+        raise InputError(
+            f"{source_name(intake.sources[0].name)} and any other sources hold no records{which}."
+        )
     roles = intake.roles(written, {})
     for role in job.roles.keys() - roles.keys():
         if intake.options[role]:
@@ -80,7 +82,9 @@ def _written(intake: Intake) -> CorpusManifest:
     tables = {}
     if intake.sources[0].holds_nodes:
         if len(others := node_tables.only_neighbours(records, intake.pool)) == len(records):
-            raise InputError(f"{Place(intake.sources[0].name)} has no nodes that meet --records and --where.")
+            raise InputError(
+                f"{source_name(intake.sources[0].name)} has no nodes that meet --records and --where."
+            )
         tables["nodes"], records = (
             list(records.partitions),
             recounted(intake.without(records, others), intake.pool),

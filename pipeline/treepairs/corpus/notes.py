@@ -90,17 +90,18 @@ def _strays(inferred: Inferred) -> Iterator[str]:
 
 
 def _doubtful_points(inferred: Inferred) -> Iterator[str]:
-    """As among 1.234 and 567."""
-    for field in inferred.schema.walk():
-        summary = inferred.summaries[field.path]
-        is_plain = field.kind == "number" and not getattr(field, "spelling", None)
-        if (
-            is_plain
-            and (0, 0) in summary.strings.decimals
-            and len(rules.spellings_of(summary, OF_NUMBERS)) > 1
-        ):
-            name, line = spell(field.path), override_line(field.path, "number", spelling="comma")
-            yield f'The points in "{name}" are read as decimal. For thousands, give --fields:  {line}'
+    """As among 1.234 and 567, unless another field's points can only be decimal."""
+    numbers = (field for field in inferred.schema.walk() if field.kind == "number")
+    plain = {
+        each.path: inferred.summaries[each.path] for each in numbers if not getattr(each, "spelling", None)
+    }
+    readings = {path: rules.spellings_of(summary, OF_NUMBERS) for path, summary in plain.items()}
+    if any(plain[path].strings.fractional and found == ["point"] for path, found in readings.items()):
+        return
+    for path, found in readings.items():
+        if len(found) > 1 and (0, 0) in plain[path].strings.decimals:
+            line = override_line(path, "number", spelling="comma")
+            yield f'The points in "{spell(path)}" are read as decimal. For thousands, give --fields:  {line}'
 
 
 def set_aside(count: int) -> str:

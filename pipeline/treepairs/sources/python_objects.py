@@ -23,7 +23,7 @@ from treepairs.sources import filters, graphs
 from treepairs.sources.conditions import Condition
 from treepairs.sources.graphs import GraphFeed, Graphs
 from treepairs.sources.pieces import PIECE_BYTES
-from treepairs.sources.records import IN_MEMORY, Raw, ReadOptions
+from treepairs.sources.records import IN_MEMORY, PARTITION, Raw, ReadOptions
 from treepairs.sources.source import Rows, Source, SourceFile
 
 _CHUNK_ROWS = 4096
@@ -72,7 +72,18 @@ def _frame_records(frame: Any) -> list[Any]:
         raise InputError(
             f"The data frame has two columns named {frame.columns[frame.columns.duplicated()][0]!r}."
         )
-    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+    values = frame.astype(object)
+    for name, dtype in frame.dtypes.items():
+        held = dtype.categories.dtype if dtype.name == "category" else dtype
+        if held.name.startswith(("period", "interval")):
+            values[name] = values[name].map(_plain).astype(object)
+    return values.where(frame.notna(), None).to_dict("records")
+
+
+def _plain(value: Any) -> Any:
+    if is_a(value, "pandas", "Period"):
+        return value.start_time
+    return str(value) if is_a(value, "pandas", "Interval") else value
 
 
 def source_of(data: Any, options: ReadOptions) -> Source:
@@ -81,7 +92,7 @@ def source_of(data: Any, options: ReadOptions) -> Source:
         from dask.base import tokenize
 
         parts = [(PIECE_BYTES, _Partition(part)) for part in data.partitions]
-        return _source(tokenize(data)[:16], parts, "feeds")
+        return _source(tokenize(data)[:16], parts, "feeds", PARTITION)
     if _is_arrow(data):
         return _arrow_source(pa.table(data), options)
     rest = iter([data]) if is_a(data, "networkx", "Graph") else _records_of(data, "sources")
@@ -96,8 +107,8 @@ def source_of(data: Any, options: ReadOptions) -> Source:
     return _source(digest, [(2 * len(chunk.records), chunk) for chunk in chunks], "feeds")
 
 
-def _source(digest: str, parts: list[tuple[int, Any]], kind: str) -> Source:
-    files = [SourceFile(f"{IN_MEMORY}{digest}/{at:06}", size, "") for at, (size, _) in enumerate(parts)]
+def _source(digest: str, parts: list[tuple[int, Any]], kind: str, mark: str = "") -> Source:
+    files = [SourceFile(f"{IN_MEMORY}{digest}/{mark}{at:06}", size, "") for at, (size, _) in enumerate(parts)]
     readers: Any = {kind: {file.url: part for file, (_, part) in zip(files, parts, strict=True)}}
     return Source(IN_MEMORY + digest, files, **readers)
 

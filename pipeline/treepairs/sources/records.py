@@ -16,6 +16,7 @@ from treepairs.runtime.storage import Place
 from treepairs.sources.conditions import Condition
 
 IN_MEMORY = "in-memory:"  # begins the name of a source that a program holds
+PARTITION = "partition-"  # then begins that of a part whose records are counted from its own start
 
 TOO_LONG = f"the record is longer than {MAX_RECORD:,} characters"
 NOT_TEXT = "it is not text in the given encoding (UTF-8, unless --encoding names another)"
@@ -114,9 +115,18 @@ class BadRecordError(InputError):
 
 
 def place_name(source: str, line: int) -> str:
-    has_no_lines = source.startswith(IN_MEMORY) or any(suffix in source[-14:] for suffix in _WITHOUT_LINES)
+    if source.startswith(IN_MEMORY):
+        return f"{source_name(source)}, record {line}"
+    has_no_lines = any(suffix in source[-14:] for suffix in _WITHOUT_LINES)
     unit = "row" if source.endswith(".parquet") else "record" if has_no_lines else "line"
-    return f"{Place(source)} {unit} {line}"
+    return f"{source_name(source)} {unit} {line}"
+
+
+def source_name(source: str) -> str:
+    if not source.startswith(IN_MEMORY):
+        return str(Place(source))
+    number = source.partition(PARTITION)[2]
+    return f"Partition {int(number)} of the data frame" if number else "The data in memory"
 
 
 class Shredded(NamedTuple):
