@@ -6,6 +6,7 @@ import yaml
 
 from tests.support import assert_close, matrix_of, stored_records
 from treepairs import InputError, ingest, pairwise
+from treepairs.columns import spellings
 
 RECORDS = [
     {"name": "Ann Lee", "price": 1234.5, "day": "2024-01-31"},
@@ -267,3 +268,9 @@ def test_roles_in_another_case_are_pointed_out(tmp_path):
     assert "--id ID" in first
     assert "--label Label" in second
     assert not ingest(path, tmp_path / "b", id="ID", label="")["warnings"]
+
+
+def test_plain_numbers_are_not_tried_in_other_spellings(tmp_path, monkeypatch):
+    """Compiling their patterns for each column is slow in a wide table."""
+    monkeypatch.delattr(spellings, "numbers")
+    assert ingest(saved(tmp_path, "a,b\n1.234,1\n0.5,2\n7,3\n"), tmp_path / "corpus")["fields"] == 2

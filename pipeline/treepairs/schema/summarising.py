@@ -19,6 +19,7 @@ MAX_VECTOR = 8192
 NO_LABEL = 0
 _CODE = r"^(\+|-?0\d|-?\d{16,}$)"
 _UNTYPED_CODE = r"^(\+\d{7,}$|[+-]?0\d|-?\d{16,}$)"  # a plus may be a sign, unless it is a telephone number's
+_NO_DECIMALS = r"^[^.]*$|^[+-]?[1-9]\d{0,2}\.\d{3}(\D|$)"  # a point, if any, may mark thousands
 _TRIED = 8
 
 
@@ -80,7 +81,7 @@ def _scalars(values: pa.Array, labels: Index, json_type: str) -> Scalars:
 
 def _with_spellings(found: Scalars, unique: pa.Array, codes: Index, numeric: Any, untyped: bool) -> Scalars:
     """A spelling matters only if most values have it, so it is first tried on a few."""
-    blank = spellings.blanks(unique) if untyped else np.zeros(len(unique), bool)
+    blank = spellings.blanks(unique) if untyped and not numeric.all() else np.zeros(len(unique), bool)
     few, readings = unique.filter(~blank)[:_TRIED], {}
     dates = np.full(len(unique), np.nan)
     if (others := ~numeric & ~blank).any():
@@ -90,6 +91,8 @@ def _with_spellings(found: Scalars, unique: pa.Array, codes: Index, numeric: Any
     for spelling in spellings.OF_NUMBERS if untyped else ():
         if not others.any() and (spelling == "point" or not pc.any(pc.match_substring(unique, ".")).as_py()):
             readings[spelling] = found.numbers
+        elif not others.any() and not pc.all(pc.match_substring_regex(unique, _NO_DECIMALS)).as_py():
+            continue  # the usual case, which is spared the slow patterns of a spelling
         elif not np.isnan(spellings.numbers(few, spelling)).all():
             readings[spelling] = _moments((read := spellings.numbers(unique, spelling))[codes])
             strays &= np.isnan(read)
