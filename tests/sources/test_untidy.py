@@ -274,3 +274,8 @@ def test_plain_numbers_are_not_tried_in_other_spellings(tmp_path, monkeypatch):
     """Compiling their patterns for each column is slow in a wide table."""
     monkeypatch.delattr(spellings, "numbers")
     assert ingest(saved(tmp_path, "a,b\n1.234,1\n0.5,2\n7,3\n"), tmp_path / "corpus")["fields"] == 2
+
+
+def test_strings_of_json_are_not_doubted_as_numbers(tmp_path):
+    versions = [{"version": each} for each in ("1", "2", "3", "4", "preview")]
+    assert not ingest(versions, tmp_path / "corpus")["warnings"]

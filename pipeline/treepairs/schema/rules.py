@@ -108,7 +108,7 @@ def spellings_of(summary: Summary, among: tuple[str, ...]) -> list[str]:
 def kind_but_for_strays(summary: Summary) -> tuple[str, str | None] | None:
     """The kind and spelling that read nearly all the values, where a few are plain text."""
     strings = summary.strings
-    if not strings.stray or strings.codes:
+    if not (strings.untyped and strings.stray) or strings.codes:
         return None
     counts: dict[tuple[str, str | None], int] = {
         ("number", None): strings.numbers.count,
