@@ -31,7 +31,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 benchmark: setup
-	$(BIN)/python benchmarks/one_core.py
+	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/real_records.py
 	$(BIN)/python benchmarks/ingestion.py
 	$(BIN)/python benchmarks/graphs.py

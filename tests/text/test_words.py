@@ -1,9 +1,12 @@
+import random
 import unicodedata
+from collections import Counter
 
 import pyarrow as pa
 import pytest
 
-from treepairs.text.words import words_in
+from tests.support import column_of
+from treepairs.text.words import counted, words_in
 
 
 def words(text):
@@ -32,3 +35,16 @@ def test_words(text, expected):
 
 def test_each_word_knows_its_text():
     assert words_in(pa.array(["a b", "", "!", "c"], pa.large_string()))[0].tolist() == [0, 0, 3]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_counting_what_recurs_once_gives_the_words_of_whole_texts(seed):
+    chance, pieces = (
+        random.Random(seed),
+        [*" \t\n\u00a0\u200b\u00ad\u0301\u00a8-.,'aAßΣﬁ日本1", "ab", "e\u0301"],
+    )
+    texts = ["".join(chance.choices(pieces, k=chance.randrange(30))) for _ in range(60)]
+    places, listed = words_in(pa.array(texts, pa.large_string()))
+    words, counts = counted(column_of(texts))
+    found = {(slot, words[word].as_py()): count for (slot, word), count in counts.todok().items()}
+    assert found == Counter(zip(places.tolist(), listed.to_pylist(), strict=True))

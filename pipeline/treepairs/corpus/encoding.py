@@ -6,7 +6,7 @@ are data has `m:entries` for its length, `m[key]:string`, and its values under `
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -57,10 +57,10 @@ def _spread(values: pa.Array, slots: Index, size: int) -> pa.Array:
     return values.take(pa.array(places, mask=places < 0))
 
 
-def holding(key: Step, names: list[str]) -> list[str]:
-    """Those of a table's columns that may hold values under a top-level key."""
+def holding(keys: Collection[Step], names: list[str]) -> list[str]:
+    """Those of a table's columns that may hold values under some top-level keys."""
     paths = {name: parse(name.rpartition(":")[0]) for name in names if ":" in name}
-    return [name for name, path in paths.items() if not path or path[0] == key or isinstance(path[0], Mark)]
+    return [name for name, path in paths.items() if not path or path[0] in keys or isinstance(path[0], Mark)]
 
 
 def decode(table: pa.Table) -> Column:

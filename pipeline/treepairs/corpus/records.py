@@ -84,17 +84,17 @@ class Records:
     def rows(self) -> Index:
         return np.arange(self.first, self.first + len(self))
 
-    def read(self, rows: Index) -> Column:
-        """`rows` are in ascending order."""
-        column = concatenate([encoding.decode(self.stored(at, own)) for at, own in self._by_partition(rows)])
+    def read(self, rows: Index, paths: Collection[Path] = ((),)) -> Column:
+        """`rows` are in ascending order. Columns that have no bearing on the paths may be left out."""
+        wanted = partial(encoding.holding, {path[0] for path in paths}) if all(paths) else lambda _: None
+        column = concatenate(
+            [encoding.decode(self._stored(at, own, wanted)) for at, own in self._by_partition(rows)]
+        )
         return of_graph(column, self.graph) if self.graph else column
 
     def read_at(self, path: Path) -> Column:
-        """The values under some keys, for which most columns need not be read."""
-        tables = (
-            self._stored(at, None, partial(encoding.holding, path[0])) for at in range(len(self.partitions))
-        )
-        return reduce(Column.child, path, concatenate(list(map(encoding.decode, tables))))
+        """The values under some keys."""
+        return reduce(Column.child, path, self.read(self.rows(), [path]))
 
     def stored(self, at: int, rows: Index | None = None, columns: Collection[str] | None = None) -> pa.Table:
         """Rows of one partition, as its file has them; of the columns given, those that it has."""

@@ -69,7 +69,7 @@ def in_parts(records: Records, rows: Index | None) -> Iterator[tuple[Records, In
 
 
 def _of_part(part: tuple[Records, Index], schema: Field, fields: list[Text]) -> Censuses:
-    return of_column(part[0].read(part[1]), schema, fields)
+    return of_column(part[0].read(part[1], [field.path for field in fields]), schema, fields)
 
 
 def merged(parts: Iterable[Censuses]) -> Censuses:

@@ -168,7 +168,7 @@ def empty_in_corpus(records: Records, rows: Index | None, schema: Field, pool: P
 
 
 def _empty_in_part(part: tuple[Records, Index], schema: Field) -> Counter[str]:
-    return empty_in_column(part[0].read(part[1]), schema)
+    return empty_in_column(part[0].read(part[1], [field.path for field in text_fields(schema)]), schema)
 
 
 def warn_of_empty(empty: Mapping[str, int]) -> None:

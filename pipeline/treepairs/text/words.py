@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from treepairs.columns import scalars
-from treepairs.columns.column import NO_SLOTS, TEXT, Column, Index
+from treepairs.columns.column import NO_SLOTS, TEXT, Column, Index, spans
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -43,20 +43,33 @@ def words_in(texts: pa.Array) -> tuple[Index, pa.Array]:
     return pc.list_parent_indices(lists).to_numpy()[real], words.filter(real)
 
 
+def _runs_of_words(texts: pa.Array) -> tuple[Index, Index, pa.Array]:
+    """As `words_in`, with each word as a place in a list. What recurs between spaces is cut only once."""
+    lists = pc.ascii_split_whitespace(texts)
+    runs, run_at = scalars.distinct(lists.flatten())
+    owners, words = words_in(runs)
+    offsets = np.searchsorted(owners, np.arange(len(runs) + 1))
+    sizes = np.diff(offsets)[run_at]
+    return pc.list_parent_indices(lists).to_numpy().repeat(sizes), spans(offsets[run_at], sizes), words
+
+
 def counted(column: Column) -> Counted:
     """A scalar is prose. An array's scalars are words as they stand."""
     from scipy.sparse import csr_array
 
-    slots, found = [NO_SLOTS], [pa.array([], TEXT)]
+    slots, places, found = [NO_SLOTS], [NO_SLOTS], [pa.array([], TEXT)]
     for own, values in column.scalars.values():
-        places, words = words_in(scalars.tokens(values))
-        slots.append(own[places])
+        texts, at, words = _runs_of_words(scalars.tokens(values))
+        slots.append(own[texts])
+        places.append(at + sum(map(len, found)))
         found.append(words)
     if lists := column.arrays:
         for own, values in lists.items.scalars.values():
             slots.append(lists.owners()[own])
+            places.append(np.arange(len(own)) + sum(map(len, found)))
             found.append(scalars.tokens(values))
     words, codes = scalars.distinct(pa.concat_arrays(found))
+    codes = codes[np.concatenate(places)]
     return Counted(
         words, csr_array((np.ones(len(codes)), (np.concatenate(slots), codes)), (column.size, len(words)))
     )

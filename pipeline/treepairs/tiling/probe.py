@@ -27,7 +27,14 @@ def probe(work: Work, symmetric: bool, radius: float | None, patience: float) ->
     kernels, shuffler = distance.kernels, np.random.default_rng(0)
     row_numbers = work.rows.sample_rows(count, seed=0)
     column_numbers = work.columns.sample_rows(count, seed=1)
-    rows, columns = work.rows.prepare(row_numbers, distance), work.columns.prepare(column_numbers, distance)
+    if symmetric:  # most of the time goes to reading, so both samples are read at once
+        both = work.rows.prepare(union := np.union1d(row_numbers, column_numbers), distance)
+        rows, columns = (both.take(np.searchsorted(union, each)) for each in (row_numbers, column_numbers))
+    else:
+        rows, columns = (
+            work.rows.prepare(row_numbers, distance),
+            work.columns.prepare(column_numbers, distance),
+        )
     row_order, column_order = shuffler.permutation(len(rows)), shuffler.permutation(len(columns))
 
     def timed(side: int) -> tuple[float, Probe]:

@@ -1,0 +1,91 @@
+"""The real client loop and a real scheduler on a huge plan, with tasks that do nothing."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+import psutil
+from distributed import Client
+
+from treepairs.corpus.store import Corpus
+from treepairs.runtime.pool import Pool
+from treepairs.runtime.storage import Place
+from treepairs.tiling import checkpoints, sizing
+from treepairs.tiling.edges import Selection
+from treepairs.tiling.grid import Grid
+from treepairs.tiling.layout import Layout, Marks
+from treepairs.tiling.planning import Side, plan_work
+
+RECORDS, WORKERS, KNN = 10_000_000, 256, 10
+MARKS = 3_000, 9_000  # tasks
+
+
+class Dispatch(NamedTuple):
+    rate: float  # tasks a second, each with its folds
+    task_seconds: float  # that a real one would take
+    marks: tuple[int, int]
+    client_bytes: list[int]
+    scheduler_bytes: list[int]
+
+    @property
+    def workers_fed(self) -> float:
+        return self.rate * self.task_seconds
+
+
+@contextmanager
+def cluster() -> Iterator[tuple[Client, psutil.Process]]:
+    """The scheduler has its own process. One worker with a few threads stands for them all."""
+    dask, quiet = [sys.executable, "-m", "dask"], {"stderr": subprocess.DEVNULL, "cwd": Path(__file__).parent}
+    with TemporaryDirectory() as folder, ExitStack() as stack:
+        shared = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+        shared += "--scheduler-file", f"{folder}/scheduler.json"
+        commands = (
+            ["scheduler", "--port", "0"],
+            ["worker", "--no-nanny", "--nthreads", "4", "--memory-limit", "2GB"],
+        )
+        processes = [
+            stack.enter_context(subprocess.Popen([*dask, *each, *shared], **quiet)) for each in commands
+        ]
+        for process in processes:
+            stack.callback(process.kill)
+        client = stack.enter_context(Client(scheduler_file=shared[-1], set_as_default=False))
+        client.wait_for_workers(1)
+        yield client, psutil.Process(processes[0].pid)
+
+
+def nothing(*_: object) -> None:
+    pass
+
+
+def dispatched(corpus: Path, pairs_per_second: float) -> Dispatch:
+    """The plan is for that corpus's partitions, repeated, on workers that each have this rate."""
+    source, seen = Corpus.open(corpus), []
+    with cluster() as (client, scheduler), Pool(client=client, memory_limit="2GB") as pool:
+        side = Side(source, source.infer(pool))
+        work, pool.slots = plan_work(side, side, side.inferred.schema, pool, None, KNN), WORKERS
+        records = replace(work.rows, partitions=work.rows.partitions * -(-RECORDS // len(work.rows)))
+        grid = Grid(RECORDS, RECORDS, Grid.cell_for(RECORDS, RECORDS), symmetric=True)
+        marks = Marks(np.zeros(RECORDS, np.int64), np.ones(RECORDS, bool))
+        layout, band = Layout.of(grid, marks, marks), sizing.band_rows(grid, work.budget, KNN)
+        store = checkpoints.Checkpoints(Place.at(corpus) / "unused", layout, band, Selection(KNN, None, 0))
+        rows = sizing.task_side(grid, work.budget, pairs_per_second, WORKERS, 0, KNN, 1)
+        finished = iter(range(1, MARKS[-1] + 1))
+
+        def advance(_: int) -> None:
+            if next(finished) in MARKS:
+                seen.append([each.memory_info().rss for each in (psutil.Process(), scheduler)])
+
+        tasks, began = islice(layout.tasks(rows, store.done(pool)), MARKS[-1]), time.perf_counter()
+        with patch.multiple(checkpoints, within_memory=nothing, _fold=nothing):
+            store.fill(tasks, replace(work, rows=records, columns=records), pool, advance)
+        rate = MARKS[-1] / (time.perf_counter() - began)
+    return Dispatch(rate, rows**2 / pairs_per_second, MARKS, *map(list, zip(*seen, strict=True)))
