@@ -41,6 +41,30 @@ def test_blocks_and_table_size_change_no_bit(seed):
     np.testing.assert_array_equal(tile(Distance(schema), records[:1], records[9:11]), whole[:1, 9:11])
 
 
+def test_streaming_changes_no_bit(monkeypatch):
+    from treepairs.kernels.cpu import nested_streaming
+
+    children_seen = set()
+
+    def whenever_it_can(children, *_):
+        children_seen.add(children)
+        return True
+
+    monkeypatch.setattr(nested_streaming, "prefers_nested_streaming", whenever_it_can)
+    for seed in range(60):
+        records, fields = random_case(seed, count=150, depth=2, largest_bag=5)
+        # Bags of those records, of any size from 0 to 9.
+        records = [records[row : row + row % 10] for row in range(70)]
+        fields = {f"[].{path}".removesuffix(".$"): own for path, own in fields.items()}
+        schema = schema_of(records, fields | {"$": {"kind": "bag", "distance": BAGS[seed % 2]}})
+        for others in (None, records[5:45]):
+            found, expected = (
+                tile(Distance(schema, may_stream=each), records, others) for each in (True, False)
+            )
+            np.testing.assert_array_equal(found, expected)
+    assert children_seen >= {1, 2, 3}
+
+
 @pytest.mark.parametrize("bag", BAGS)
 @pytest.mark.parametrize("item", ["number", "category"])
 def test_bags_of_very_unequal_size(bag, item):

@@ -17,3 +17,8 @@ def kernels_for(device: str) -> Kernels:
 
 def backward_for(device: str) -> Backward:
     return cast(Backward, import_module(".backward", _PACKAGES[device]))
+
+
+def are_for_cpu(kernels: Kernels) -> bool:
+    """Those have `bounds` and `nested_streaming` too."""
+    return getattr(kernels, "__name__", "") == _PACKAGES["cpu"]

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from treepairs.columns.column import Column, Index, concatenate
 from treepairs.columns.paths import Mark, Path
+from treepairs.kernels import are_for_cpu
 from treepairs.kernels.interface import Bags, Leaves, Slopes, Table
 from treepairs.metric import leaves
 from treepairs.metric.bag_values import BagValues, distinct_bags
@@ -123,10 +124,30 @@ class BagMeasure:
             assert isinstance(self.item, DictMeasure)
             flat = self.item.flat(rows.items, columns.items)
             return kernels.nearest_leaves(flat, rows.bags, columns.bags, distance == "hausdorff")
+        if self.is_nearest and (table := self._streamed_with_children(rows, columns, context)):
+            return table
         items = self.item.table(rows.items, columns.items, context)
         if self.is_nearest:
             return kernels.nearest_items(items, rows.bags, columns.bags, distance == "hausdorff")
         return kernels.cheapest_transport(items, rows.bags, columns.bags, distance == "partial")
+
+    def _streamed_with_children(self, rows: BagValues, columns: BagValues, context: Context) -> Table | None:
+        item, bags = self.item, (rows.bags, columns.bags)
+        if not (
+            isinstance(item, DictMeasure)
+            and item.children
+            and context.may_stream
+            and are_for_cpu(context.kernels)
+        ):
+            return None
+        from treepairs.kernels.cpu.nested_streaming import Child, nearest_nested, prefers_nested_streaming
+
+        if not prefers_nested_streaming(len(item.children), rows.item_count, columns.item_count, *bags):
+            return None
+        children = [Child(*each) for each in item.child_tables(rows.items, columns.items, context)]
+        return nearest_nested(
+            item.flat(rows.items, columns.items), children, *bags, self.field.distance == "hausdorff"
+        )
 
     def traced(self, rows: BagValues, columns: BagValues, tape: Tape) -> Traced:
         table, pull_items = (self._traced_counts if self.is_counted else self._traced_groups)(

@@ -3,7 +3,7 @@
 A lone number or category is a dict of one leaf, and a vector is a dict of its components.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -120,6 +120,19 @@ class DictMeasure:
             return child.pruned(sides[0], sides[1], context, own)
 
         return self._summed(rows, columns, context, table_of)
+
+    def child_tables(
+        self, rows: Dicts, columns: Dicts, context: Context
+    ) -> Iterator[tuple[Table, Index, Index, float]]:
+        """The arguments of each `add_child`, in their order."""
+        for at in self._order:
+            row, column = rows.children[at], columns.children[at]
+            yield (
+                self.children[at].table(column.values, row.values, context),
+                row.picks,
+                column.picks,
+                self.nested[at].weight,
+            )
 
     def _summed(self, rows: Dicts, columns: Dicts, context: Context, table_of: Callable[..., Table]) -> Table:
         """`table_of` takes a child's place, the sums so far, and the child's two sides."""

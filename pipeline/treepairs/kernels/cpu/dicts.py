@@ -106,13 +106,23 @@ def _add_child(
     square: Array,
     terms: Array,
 ) -> None:
-    """The child comes transposed, so that picking its columns is picking whole vectors."""
     for strip in range(len(sums)):
-        for block in range(len(child)):
-            for lane in range(LANES):
-                distances = load(child, (block, columns[min(strip * LANES + lane, len(columns) - 1)]))
-                store(square, (lane,), weight * (distances * distances if squared else distances))
-            transpose(square, (0,), terms, (block * LANES,))
+        spread_child(child, columns[strip * LANES :], weight, squared, square, terms)
         for row in range(len(rows)):
             total = load(sums, (strip, row)) + load(terms, (rows[row],))
             store(sums, (strip, row), sqrt(total) if finish and squared else total)
+
+
+@inline
+def spread_child(
+    child: Array, columns: Array, weight: float, squared: bool, square: Array, terms: Array
+) -> None:
+    """terms[v, lane] = what the child adds between the row side's value v and that of columns[lane].
+
+    The child comes transposed, so that picking its columns is picking whole vectors.
+    """
+    for block in range(len(child)):
+        for lane in range(LANES):
+            distances = load(child, (block, columns[min(lane, len(columns) - 1)]))
+            store(square, (lane,), weight * (distances * distances if squared else distances))
+        transpose(square, (0,), terms, (block * LANES,))

@@ -22,6 +22,7 @@ class Slots(NamedTuple):
 
     offsets: Array
     sizes: Array
+    items: Array
     numbers: Array
     codes: Array
 
@@ -54,7 +55,11 @@ def in_slots(bags: Bags, leaves: Leaves) -> Slots:
     depth = np.arange(offsets[-1]) - offsets[strip]
     items = bags.items[starts[strip] + np.minimum(depth[:, None], sizes[strip] - 1)].ravel()
     return Slots(
-        offsets, sizes.astype(np.float32), in_strips(leaves.numbers[items]), in_strips(leaves.codes[items])
+        offsets,
+        sizes.astype(np.float32),
+        items,
+        in_strips(leaves.numbers[items]),
+        in_strips(leaves.codes[items]),
     )
 
 
@@ -96,14 +101,14 @@ def _stream(
                     )
                     nearest = minimum(nearest, total)
                     store(nearest_to_slot, (k,), minimum(load(nearest_to_slot, (k,)), total))
-                there = _fold(there, nearest, terms.norm, worst)
+                there = fold(there, nearest, terms.norm, worst)
             for k in range(depth):
-                back = where(k < sizes, _fold(back, load(nearest_to_slot, (k,)), terms.norm, worst), back)
+                back = where(k < sizes, fold(back, load(nearest_to_slot, (k,)), terms.norm, worst), back)
             share = np.float32(1) / np.float32(len(own))
             store(out, (strip, bag), maximum(there, back) if worst else there * share + back * shares)
 
 
 @inline
-def _fold(so_far: Lanes, total: Lanes, norm: int, worst: bool) -> Lanes:
+def fold(so_far: Lanes, total: Lanes, norm: int, worst: bool) -> Lanes:
     distance = sqrt(total) if norm == 2 else total
     return maximum(so_far, distance) if worst else so_far + distance
