@@ -1,5 +1,7 @@
 """The `treepairs` command."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -26,6 +28,7 @@ def main() -> None:
     logging.getLogger("distributed.client").addFilter(lambda record: not record.exc_info)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # a worker is one core
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that workers are shut down too
+    atexit.register(gc.freeze)  # or Python spends half a second collecting its own modules
     try:
         app(prog_name="treepairs")
     except (InputError, ClusterError, DeviceError, OSError) as error:

@@ -23,6 +23,7 @@ _SETTINGS = {
 }
 # A terminal sends Ctrl-C to the workers too, but it is the client that shuts them down.
 _IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+_QUICK_EXIT = "import atexit, gc\natexit.register(gc.freeze)"  # with no last collection
 
 
 def connect(address: str) -> Client:
@@ -61,7 +62,7 @@ def local_cluster(workers: int, memory: int, on_gpus: bool) -> Iterator[Client]:
                 host="127.0.0.1",
                 dashboard_address="127.0.0.1:0",
                 scheduler_kwargs={"dashboard": False},
-                preload=[_IGNORE_CTRL_C],
+                preload=[_IGNORE_CTRL_C, _QUICK_EXIT],
                 silence_logs=logging.CRITICAL,
             )
         finally:
