@@ -19,8 +19,7 @@ from treepairs.model import lexicons
 from treepairs.runtime.storage import Place, Url
 from treepairs.schema.fields import Field, with_node_tables
 from treepairs.schema.fieldsfile import Overrides
-from treepairs.schema.inference import infer
-from treepairs.schema.summary import Summary
+from treepairs.schema.inference import stated_schema
 from treepairs.tiling.result import Stored
 
 _SUGGESTED_FROM = 10_000  # ids
@@ -75,7 +74,7 @@ class Origins:
             _origin(stored, side, url)
             for side, url in enumerate((corpus, against)[: len(stored.request.sides)])
         ]
-        schema = infer(lambda _: Summary(), Overrides(stored.request.fields), {}).schema
+        schema = stated_schema(Overrides(stored.request.fields))
         schema = lexicons.attached(schema, stored.folder, lexicons.index_of(stored.folder))
         if lexicons.lacking(schema):
             raise InputError(

@@ -10,7 +10,7 @@ from treepairs.runtime.units import plural
 from treepairs.schema import rules
 from treepairs.schema.fields import Ignore
 from treepairs.schema.fieldsfile import override_line
-from treepairs.schema.inference import ABSENT, Inferred, compares_nothing
+from treepairs.schema.inference import Inferred, compares_nothing
 
 
 def notes(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:
@@ -118,4 +118,8 @@ def leaks(manifest: CorpusManifest, inferred: Inferred) -> Iterator[str]:
 
 
 def absent_fields(inferred: Inferred) -> list[str]:
-    return [f'"{spell(field.path)}" {ABSENT}.' for field in inferred.schema.walk() if field.note == ABSENT]
+    return [
+        f'"{spell(field.path)}" {rules.ABSENT}.'
+        for field in inferred.schema.walk()
+        if field.note == rules.ABSENT
+    ]

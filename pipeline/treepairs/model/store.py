@@ -18,8 +18,7 @@ from treepairs.runtime.manifests import Manifest
 from treepairs.runtime.storage import Place, Url
 from treepairs.schema.fields import Field, outline, text_fields
 from treepairs.schema.fieldsfile import Overrides, parse_yaml
-from treepairs.schema.inference import infer
-from treepairs.schema.summary import Summary
+from treepairs.schema.inference import stated_schema
 
 LESSONS = "lessons"
 ROWS = "rows.parquet"
@@ -71,7 +70,7 @@ class Model:
     @cached_property
     def schema(self) -> Field:
         source = str(self.root / FIELDS)
-        schema = infer(lambda _: Summary(), Overrides(parse_yaml(self.text, source), source), {}).schema
+        schema = stated_schema(Overrides(parse_yaml(self.text, source), source))
         return attached(schema, self.root / self.manifest.folder, self.manifest.lexicons)
 
     def lexicons_in(self, schema: Field) -> dict[str, str]:

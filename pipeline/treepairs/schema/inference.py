@@ -2,34 +2,20 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
-from functools import partial
 from typing import Any
 
 from treepairs.columns import spellings
 from treepairs.columns.column import TEXT_KEY
 from treepairs.columns.limits import MAX_FIELDS, too_many_fields
-from treepairs.columns.paths import BRANCHES, Mark, Path, is_key, spell
-from treepairs.errors import InputError, did_you_mean
-from treepairs.schema import rules
-from treepairs.schema.fields import (
-    KINDS,
-    SELF,
-    TEXT_DISTANCES,
-    TSW_TREES,
-    Bag,
-    Field,
-    Ignore,
-    String,
-    Text,
-    branch_types,
-)
+from treepairs.columns.paths import BRANCHES, Mark, Path, is_key
+from treepairs.schema import leaf_settings, rules
+from treepairs.schema.fields import KINDS, SELF, Bag, Field, Ignore, String, Text, branch_types
 from treepairs.schema.fieldsfile import Overrides, Settings, override_line
+from treepairs.schema.override_checks import check_settings, refuse_misspelt
 from treepairs.schema.presets import NO_PRESET, PRESETS
-from treepairs.schema.statistics import Moments, Sample, Sizes
+from treepairs.schema.statistics import Sample, Sizes
 from treepairs.schema.summary import Scalars, Summary, merge
 
-ABSENT = "is in no record"
 _MOST_PATHS = MAX_FIELDS + 8  # with the root and the roles
 
 Summariser = Callable[[Collection[Path]], Summary]
@@ -59,6 +45,11 @@ def infer(summarise: Summariser, overrides: Overrides, roles: Mapping[str, Path]
             as_dicts.add(tuple(filter(is_key, needed.args[0])))
 
 
+def stated_schema(overrides: Overrides) -> Field:
+    """The schema of a complete fields file, which needs no records."""
+    return infer(lambda _: Summary(), overrides, {}).schema
+
+
 def described(schema: Field, summary: Summary) -> Inferred:
     """Other records' summary, laid out along a schema. Objects that it has as entries count as absent."""
     summaries = {schema.path: summary}
@@ -79,31 +70,11 @@ def described(schema: Field, summary: Summary) -> Inferred:
 def refuse_ambiguous(inferred: Inferred) -> None:
     for field in inferred.schema.walk():
         if field.note == rules.AMBIGUOUS:
-            raise ambiguity(field.path, inferred.summaries[field.path])
-
-
-def ambiguity(path: Path, summary: Summary) -> InputError:
-    are_dates = bool(rules.spellings_of(summary, spellings.OF_DATES))
-    kind, among = ("time", spellings.OF_DATES) if are_dates else ("number", spellings.OF_NUMBERS)
-    meanings = ("the day first", "the month first") if are_dates else ("a decimal point", "a decimal comma")
-    example = max((value.text for value in summary.strings.sample.seen), key=len)
-    lines = (
-        f"\n  {override_line(path, kind, spelling=s)}  # {meaning}"
-        for s, meaning in zip(among, meanings, strict=True)
-    )
-    return InputError(
-        f'"{spell(path)}" holds {example!r} and others, which {rules.AMBIGUOUS}. Give --fields one of:'
-        f"{''.join(lines)}\n  {override_line(path, 'category')}"
-    )
+            raise leaf_settings.ambiguity(field.path, inferred.summaries[field.path])
 
 
 def compares_nothing(schema: Field) -> bool:
     return all(field.children or field.kind in ("ignore", "dict") for field in schema.walk())
-
-
-def _as_a_category(two: Moments) -> Settings:
-    """For a number whose two values are then 1 from each other, and from a missing one."""
-    return {"center": two.low / 2 + two.high / 2, "scale": "range", "missing": 0.75**0.5}
 
 
 class _KeysNeededError(Exception):
@@ -120,7 +91,7 @@ class _Builder:
 
     def infer(self, summary: Summary) -> Inferred:
         schema = self.field((), summary, weighted=False)
-        self.refuse_misspelt(schema)
+        refuse_misspelt(self.overrides, schema)
         return Inferred(schema, self.summaries)
 
     def field(self, path: Path, summary: Summary | None, weighted: bool) -> Field:
@@ -136,7 +107,7 @@ class _Builder:
         kind = given or self.unnamed_kind(
             path, self.implied_kind(path, values, settings) or choice.kind, values, settings
         )
-        note = ABSENT if summary is None else choice.note if kind == choice.kind else ""
+        note = rules.ABSENT if summary is None else choice.note if kind == choice.kind else ""
         note = "" if note in (rules.AMBIGUOUS, rules.NEARLY) and (given or settings) else note
         if kind == "ignore":
             is_time = not given and choice.kind != kind
@@ -144,17 +115,19 @@ class _Builder:
         if (kind == "node" and path) or kind == "neighbours":
             raise self.overrides.error(path, f"has kind: {kind}, which only a part of a graph can have.")
         if note == rules.TWO_RESPELLED and not (given or self.preset.settings.get(kind)):
-            settings = _as_a_category(values.scalars().numbers) | settings
+            settings = leaf_settings.as_a_category(values.scalars().numbers) | settings
         return self.built(kind, path, values, settings, weighted, note)
 
     def built(
         self, kind: str, path: Path, values: Summary, settings: Settings, weighted: bool, note: str = ""
     ) -> Field:
-        self.check(path, KINDS[kind], settings, weighted)
+        check_settings(self.overrides, path, KINDS[kind], settings, weighted)
         preset = self.preset.settings.get(kind, {})
         settings = {name: value for name, value in preset.items() if weighted or name != "weight"} | settings
-        if derive := _DERIVED.get(kind):
-            settings |= derive(self, path, values, settings)
+        if of_leaf := leaf_settings.BY_KIND.get(kind):
+            settings |= of_leaf(self.overrides, path, values, settings)
+        elif of_parent := _CHILDREN.get(kind):
+            settings |= of_parent(self, path, values, settings)
         return KINDS[kind](path=path, note=note, **settings)
 
     def unnamed_kind(self, path: Path, inferred: str, summary: Summary, settings: Settings) -> str:
@@ -192,105 +165,6 @@ class _Builder:
             return "string"
         return choice if settings else None
 
-    def check(self, path: Path, kind: type[Field], settings: Settings, weighted: bool) -> None:
-        if "weight" in settings and not weighted:
-            raise self.overrides.error(path, "has a weight, which only a dict's child can have.")
-        if kind is Bag and "norm" in settings and not settings.get("ordered"):
-            raise self.overrides.error(path, "has a norm, which a bag can have only if it is ordered.")
-        for name in settings.keys() - {"weight", *kind.settings}:
-            valid = ", ".join(kind.settings)
-            raise self.overrides.error(path, f'is a {kind.kind}, which has no "{name}"; it has {valid}.')
-        if (distance := settings.get("distance")) and distance not in kind.distances:
-            advice = did_you_mean(distance, kind.distances)
-            raise self.overrides.error(
-                path, f'is a {kind.kind}, which has no distance "{distance}". {advice}'
-            )
-
-    def refuse_misspelt(self, schema: Field) -> None:
-        fields = list(schema.walk())
-        used = {pattern for field in fields for pattern in self.overrides.matching(field.path)}
-        ignored = {field.path for field in fields if isinstance(field, Ignore) and field.note != ABSENT}
-        present = [field.path for field in fields if field.note != ABSENT]
-        unnamed = [spell(path) for path in present if not self.overrides.matching(path)]
-        absent = {field.path for field in fields if field.note == ABSENT}
-        for path, settings in self.overrides.entries.items():
-            if path in absent:
-                # A file written for other records may well name more than these have.
-                wrong = "kind" not in settings or bool(get_close_matches(spell(path), unnamed, cutoff=0.7))
-            else:
-                wrong = path not in used and not any(path[:depth] in ignored for depth in range(len(path)))
-            if wrong:
-                advice = did_you_mean(spell(path), map(spell, present))
-                raise self.overrides.error(path, f"names no field of the records. {advice}")
-
-    def scaling(self, path: Path, moments: Moments, center: Any, scale: Any) -> tuple[float, float]:
-        if isinstance(center, list) or isinstance(scale, list):
-            raise self.overrides.error(
-                path, "has a list for its center or scale, which only a vector can have."
-            )
-        statistics = {
-            "mean": moments.mean,
-            "min": moments.low,
-            "std": moments.std or 1.0,
-            "range": moments.high - moments.low or 1.0,
-        }
-        return statistics.get(center, center), statistics.get(scale, scale)
-
-    def number(self, path: Path, summary: Summary, settings: Settings) -> Settings:
-        spelling = settings.get("spelling")
-        moments = Moments.merged([summary.numbers.moments(None), summary.strings.moments(spelling)])
-        center, scale = self.scaling(
-            path, moments, settings.get("center", "mean"), settings.get("scale", "std")
-        )
-        return {"center": center, "scale": scale}
-
-    def spelled(self, path: Path, summary: Summary, settings: Settings, among: tuple[str, ...]) -> Settings:
-        """A number or a time, with the one spelling that reads all its text if the usual one does not."""
-        if (spelling := settings.get("spelling")) not in (None, *among):
-            raise self.overrides.error(path, f"has spelling: {spelling}, and can have {' or '.join(among)}.")
-        strings = summary.strings
-        if spelling is None and strings.moments(None).count < strings.sample.count - strings.blanks:
-            if len(found := rules.spellings_of(summary, among)) > 1:
-                raise ambiguity(path, summary)
-            spelling = next(iter(found), None)
-        return {"spelling": spelling} | self.number(path, summary, settings | {"spelling": spelling})
-
-    def vector(self, path: Path, summary: Summary, settings: Settings) -> Settings:
-        given = [settings.get("center", "mean"), settings.get("scale", "std")]
-        lengths = {len(value) for value in given if isinstance(value, list)}
-        if len(lengths) > 1 or 0 in lengths:
-            raise self.overrides.error(path, "needs one center and one scale for each component.")
-        sizes = {size: count for size, count in summary.arrays.counts.items() if size}
-        length = lengths.pop() if lengths else max(sizes, key=sizes.__getitem__, default=1)
-        components = summary.components if len(summary.components) == length else [Moments()] * length
-        centers, scales = (value if isinstance(value, list) else [value] * length for value in given)
-        pairs = [self.scaling(path, *each) for each in zip(components, centers, scales, strict=True)]
-        return dict(zip(("center", "scale"), zip(*pairs, strict=True), strict=True))
-
-    def string(self, path: Path, summary: Summary, settings: Settings) -> Settings:
-        self.check_vectors(path, settings, ("embedding",), "the name of a sentence-transformers model")
-        return {}
-
-    def text(self, path: Path, summary: Summary, settings: Settings) -> Settings:
-        if summary.items and rules.are_prose(summary.items.strings.sample):
-            raise self.overrides.error(
-                path,
-                f'holds lists of prose, not of tokens. Give its settings to "{spell((*path, Mark.ITEM))}".',
-            )
-        users = tuple(name for name, traits in TEXT_DISTANCES.items() if traits.by_vectors)
-        self.check_vectors(path, settings, users, "a file of word vectors, or the name of a model")
-        if settings.get("distance") == "tsw":
-            return {"trees": settings.get("trees", TSW_TREES)}
-        if "trees" in settings:
-            raise self.overrides.error(path, "has trees, which go with distance: tsw.")
-        return {}
-
-    def check_vectors(self, path: Path, settings: Settings, users: tuple[str, ...], what: str) -> None:
-        if (distance := settings.get("distance")) in users and "vectors" not in settings:
-            raise self.overrides.error(path, f"has distance: {distance}, which needs vectors: {what}.")
-        if "vectors" in settings and distance not in users:
-            raise self.overrides.error(path, f"has vectors, which go with distance: {' or '.join(users)}.")
-
     def dict_(self, path: Path, summary: Summary, settings: Settings) -> Settings:
         if (
             len(self.summaries) + (summary.all_keys().distinct if summary.values else len(summary.fields))
@@ -323,8 +197,10 @@ class _Builder:
         self.summaries[path] = summary = Summary(numbers=Scalars(Sample(sizes.total), sizes.positions()))
         if settings.pop("kind", "number") != "number":
             raise self.overrides.error(path, "is a position, which is always a number.")
-        self.check(path, KINDS["number"], settings, weighted=True)
-        return KINDS["number"](path=path, **settings | self.number(path, summary, settings))
+        check_settings(self.overrides, path, KINDS["number"], settings, weighted=True)
+        return KINDS["number"](
+            path=path, **settings | leaf_settings.number(self.overrides, path, summary, settings)
+        )
 
     def map(self, path: Path, summary: Summary, settings: Settings) -> Settings:
         keys = Summary(strings=Scalars(summary.all_keys()))
@@ -355,7 +231,7 @@ class _Builder:
             return Ignore(path=path)
         if given != kind:
             raise self.overrides.error(path, f"is a part of a graph, and can only have kind: {kind}.")
-        return self.built(kind, path, values, settings, weighted, ABSENT if summary is None else "")
+        return self.built(kind, path, values, settings, weighted, rules.ABSENT if summary is None else "")
 
     def children(self, path: Path, summaries: Mapping[Any, Summary | None]) -> Settings:
         return {
@@ -363,13 +239,7 @@ class _Builder:
         }
 
 
-# The settings of each kind that come from the values.
-_DERIVED: dict[str, Callable[[_Builder, Path, Summary, Settings], Settings]] = {
-    "number": partial(_Builder.spelled, among=spellings.OF_NUMBERS),
-    "time": partial(_Builder.spelled, among=spellings.OF_DATES),
-    "vector": _Builder.vector,
-    "string": _Builder.string,
-    "text": _Builder.text,
+_CHILDREN: dict[str, Callable[[_Builder, Path, Summary, Settings], Settings]] = {
     "dict": _Builder.dict_,
     "mixed": _Builder.mixed,
     "bag": _Builder.bag,

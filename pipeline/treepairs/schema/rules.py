@@ -17,6 +17,7 @@ from treepairs.schema.statistics import LABELS_KEPT, SAMPLE_SIZE, Sample
 from treepairs.schema.summary import Scalars, Summary
 from treepairs.text.words import UNSPACED
 
+ABSENT = "is in no record"
 NEVER_SET = "never has a value"
 ROW_KEY = "a row key"
 EVENT_TIME = "a time, which the preset leaves out"

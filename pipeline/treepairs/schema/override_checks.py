@@ -1,0 +1,42 @@
+"""Whether a user's overrides suit the fields that they turn out to name."""
+
+from difflib import get_close_matches
+
+from treepairs.columns.paths import Path, spell
+from treepairs.errors import did_you_mean
+from treepairs.schema import rules
+from treepairs.schema.fields import Bag, Field, Ignore
+from treepairs.schema.fieldsfile import Overrides, Settings
+
+
+def check_settings(
+    overrides: Overrides, path: Path, kind: type[Field], settings: Settings, weighted: bool
+) -> None:
+    if "weight" in settings and not weighted:
+        raise overrides.error(path, "has a weight, which only a dict's child can have.")
+    if kind is Bag and "norm" in settings and not settings.get("ordered"):
+        raise overrides.error(path, "has a norm, which a bag can have only if it is ordered.")
+    for name in settings.keys() - {"weight", *kind.settings}:
+        valid = ", ".join(kind.settings)
+        raise overrides.error(path, f'is a {kind.kind}, which has no "{name}"; it has {valid}.')
+    if (distance := settings.get("distance")) and distance not in kind.distances:
+        advice = did_you_mean(distance, kind.distances)
+        raise overrides.error(path, f'is a {kind.kind}, which has no distance "{distance}". {advice}')
+
+
+def refuse_misspelt(overrides: Overrides, schema: Field) -> None:
+    fields = list(schema.walk())
+    used = {pattern for field in fields for pattern in overrides.matching(field.path)}
+    ignored = {field.path for field in fields if isinstance(field, Ignore) and field.note != rules.ABSENT}
+    present = [field.path for field in fields if field.note != rules.ABSENT]
+    unnamed = [spell(path) for path in present if not overrides.matching(path)]
+    absent = {field.path for field in fields if field.note == rules.ABSENT}
+    for path, settings in overrides.entries.items():
+        if path in absent:
+            # A file written for other records may well name more than these have.
+            wrong = "kind" not in settings or bool(get_close_matches(spell(path), unnamed, cutoff=0.7))
+        else:
+            wrong = path not in used and not any(path[:depth] in ignored for depth in range(len(path)))
+        if wrong:
+            advice = did_you_mean(spell(path), map(spell, present))
+            raise overrides.error(path, f"names no field of the records. {advice}")
