@@ -1,8 +1,10 @@
 """The errors that need no traceback."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from numbers import Integral, Real
 
 
 class InputError(ValueError):
@@ -49,3 +51,13 @@ def require_choice(what: str, name: str, valid: Iterable[str]) -> None:
     names = list(valid)
     if name not in names:
         raise InputError(f'Unknown {what} "{name}". {did_you_mean(name, names)}')
+
+
+def require_whole(what: str, value: object, least: int = 1) -> None:
+    if not (isinstance(value, Integral) and int(value) >= least):
+        raise InputError(f"{what} must be a whole number, at least {least}, not {value}.")
+
+
+def require_amount(what: str, value: float) -> None:
+    if not (isinstance(value, Real) and 0 <= value < math.inf):
+        raise InputError(f"{what} must be a finite number, at least 0, not {value}.")

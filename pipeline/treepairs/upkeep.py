@@ -1,13 +1,11 @@
 """`clean`: remove the files that only superseded generations use, and what stopped runs have left."""
 
-import math
 from contextlib import suppress
 from datetime import UTC, datetime
-from numbers import Real
 from typing import Any
 
 from treepairs.corpus.manifest import FOLDERS, CorpusManifest
-from treepairs.errors import DiskFullError, InputError
+from treepairs.errors import DiskFullError, InputError, require_amount
 from treepairs.model.store import LESSONS, ModelManifest
 from treepairs.runtime.manifests import generations_at, noun_at
 from treepairs.runtime.runs import Run
@@ -86,8 +84,7 @@ def _generations(root: Place, noun: str | None, keep_days: float) -> tuple[list[
 
 
 def check_options(keep_days: float = 7) -> None:
-    if not (isinstance(keep_days, Real) and 0 <= keep_days < math.inf):
-        raise InputError(f"--keep-days must be a finite number, at least 0, not {keep_days}.")
+    require_amount("--keep-days", keep_days)
 
 
 def _superseded(places: dict[int, Place], days: float) -> int:

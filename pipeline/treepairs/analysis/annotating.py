@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 import os
-from numbers import Integral, Real
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +13,7 @@ import pyarrow.compute as pc
 from treepairs.analysis.neighbours import Neighbours, check_k
 from treepairs.columns import scalars
 from treepairs.columns.column import Index
-from treepairs.errors import InputError
+from treepairs.errors import InputError, require_amount
 from treepairs.learning.labels import TRAIN
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log
@@ -67,8 +66,7 @@ def check_options(
     check_k(k)
     if not os.fspath(file).lower().endswith(".parquet"):
         raise InputError(f"annotate writes Parquet. End the name {file} in .parquet.")
-    if not (isinstance(duplicates, Real) and 0 <= duplicates < math.inf):
-        raise InputError(f"--duplicates must be a finite number, at least 0, not {duplicates}.")
+    require_amount("--duplicates", duplicates)
     if not isinstance(min_cluster_size, Integral) or min_cluster_size < 0 or min_cluster_size == 1:
         raise InputError(
             f"--min-cluster-size must be at least 2, or 0 for no clusters, not {min_cluster_size}."

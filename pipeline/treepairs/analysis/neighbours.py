@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from numbers import Integral
 
 import numpy as np
 
 from treepairs.analysis.equals import Members, spread
 from treepairs.columns.column import Index
 from treepairs.columns.scalars import Floats
-from treepairs.errors import InputError
+from treepairs.errors import InputError, require_whole
 from treepairs.tiling.edges import Edges
 from treepairs.tiling.grid import cut
 from treepairs.tiling.result import Stored
@@ -19,8 +18,8 @@ _STRIP_ENTRIES = 2**24
 
 
 def check_k(k: int | None = None) -> None:
-    if k is not None and not (isinstance(k, Integral) and k >= 1):
-        raise InputError(f"--k must be a whole number, at least 1, not {k}.")
+    if k is not None:
+        require_whole("--k", k)
 
 
 class Neighbours:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from treepairs.analysis.neighbours import Neighbours, check_k
-from treepairs.errors import InputError
+from treepairs.errors import require_whole
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.storage import Url
 from treepairs.tiling.result import Stored
@@ -28,8 +27,7 @@ def outliers(
 
 def check_options(top: int = 1, k: int | None = None) -> None:
     check_k(k)
-    if not (isinstance(top, Integral) and top >= 1):
-        raise InputError(f"--top must be a whole number, at least 1, not {top}.")
+    require_whole("--top", top)
 
 
 def _ranked(neighbours: Neighbours, top: int) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The distance as a scikit-learn transformer."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from treepairs.columns.scalars import token
 from treepairs.columns.shredding import as_json
 from treepairs.corpus.overrides import FieldsArgument
-from treepairs.errors import InputError
+from treepairs.errors import InputError, require_whole
 from treepairs.kernels.interface import Matrix
 from treepairs.learning.options import Options
 from treepairs.metric.distance import Distance
@@ -97,10 +97,8 @@ class HTDTransformer(TransformerMixin, BaseEstimator):
         check_graph_options(self.depth, self.preset)
         if self.n_neighbors is not None and self.scale is not None:
             raise InputError("Give n_neighbors or scale, not both.")
-        if self.n_neighbors is not None and not (
-            isinstance(self.n_neighbors, Integral) and self.n_neighbors > 0
-        ):
-            raise InputError(f"n_neighbors must be a whole number, at least 1, not {self.n_neighbors}.")
+        if self.n_neighbors is not None:
+            require_whole("n_neighbors", self.n_neighbors)
         if self.scale is not None and not (isinstance(self.scale, Real) and self.scale > 0):
             raise InputError(f"scale must be above 0, not {self.scale}.")
         return Options(self.method or Options.method, self.bag, as_json(self.seed), steps=as_json(self.steps))

@@ -1,11 +1,10 @@
 """What a user may ask of `learn`, checked before any data is read."""
 
-import math
 from dataclasses import asdict, dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
-from treepairs.errors import InputError, require_choice
+from treepairs.errors import InputError, require_amount, require_choice, require_whole
 from treepairs.schema.fields import BAG_DISTANCES
 
 DRAWS = 500
@@ -49,8 +48,8 @@ class Options:
             flag = "--" + name.replace("_", "-")
             if name in _CHOICES:
                 require_choice(flag, str(value), _CHOICES[name])
-            if name in _LEAST and not (isinstance(value, Integral) and int(value) >= _LEAST[name]):
-                raise InputError(f"{flag} must be a whole number, at least {_LEAST[name]}, not {value}.")
+            if name in _LEAST:
+                require_whole(flag, value, _LEAST[name])
             if self.method not in (methods := _ONLY_FOR.get(name, (self.method,))):
                 raise InputError(f"{flag} goes with --method {' or '.join(methods)}, not {self.method}.")
         if not isinstance(self.ignore_labels, bool):
@@ -59,8 +58,8 @@ class Options:
             raise InputError("--rate goes with Adam. L-BFGS finds the length of its own steps.")
         if self.rate is not None and not (isinstance(self.rate, Real) and 0 < self.rate <= 10):
             raise InputError(f"--rate must be above 0 and at most 10, not {self.rate}.")
-        if self.penalty is not None and not (isinstance(self.penalty, Real) and 0 <= self.penalty < math.inf):
-            raise InputError(f"--penalty must be a finite number, at least 0, not {self.penalty}.")
+        if self.penalty is not None:
+            require_amount("--penalty", self.penalty)
 
     def given(self) -> dict[str, Any]:
         return {

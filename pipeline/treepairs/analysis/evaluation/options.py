@@ -1,8 +1,6 @@
 """What a user may ask of `evaluate`, checked before any data is read."""
 
-from numbers import Integral
-
-from treepairs.errors import InputError, require_choice
+from treepairs.errors import InputError, require_choice, require_whole
 from treepairs.learning.options import Options
 
 METHODS = {"classify": ("knn", "svm", "gp"), "anomaly": ("knn", "gp"), "cluster": ("linkage",)}
@@ -27,8 +25,8 @@ def check_options(
     Options(method=learn or Options.method, bag=bag, seed=seed)
     least = {"repeats": 1, "draws": int(task != "anomaly"), "min-class-size": 1, "sample": 10}
     for (name, bound), value in zip(least.items(), (repeats, draws, min_class_size, sample), strict=True):
-        if value is not None and not (isinstance(value, Integral) and value >= bound):
-            raise InputError(f"--{name} must be a whole number, at least {bound}, not {value}.")
+        if value is not None:
+            require_whole(f"--{name}", value, bound)
     if learn and model is not None:
         raise InputError("Give --model or --learn, not both. --learn makes a new model for each split.")
     if learn and task == "anomaly":
