@@ -49,7 +49,28 @@ def _role(name: str) -> Any:
     return Option(metavar="FIELD", help=f'The field with the {name}, or "" for none. [default: {name}]')
 
 
-def _call(command: str, render: Callable[[dict[str, Any]], None], arguments: dict[str, Any]) -> None:
+def _show_steps(summary: dict[str, Any]) -> None:
+    for step in summary["steps"]:
+        _RENDERERS[step["command"]](step)
+
+
+_RENDERERS: dict[str, Callable[[dict[str, Any]], None]] = {
+    "ingest": rendering.ingest,
+    "inspect": rendering.inspect,
+    "learn": rendering.learn,
+    "pairs": rendering.pairs,
+    "export": rendering.export,
+    "evaluate": answers.evaluate,
+    "outliers": answers.outliers,
+    "explain": answers.explain,
+    "annotate": answers.annotate,
+    "report": answers.report,
+    "clean": rendering.clean,
+    "run": _show_steps,
+}
+
+
+def _call(command: str, arguments: dict[str, Any]) -> None:
     as_json = arguments.pop("as_json")
     try:
         summary = getattr(treepairs, command)(**arguments)
@@ -58,12 +79,7 @@ def _call(command: str, render: Callable[[dict[str, Any]], None], arguments: dic
     if as_json:
         print(json.dumps(summary, indent=2))
     else:
-        render(summary)
-
-
-def _show_steps(summary: dict[str, Any]) -> None:
-    for step in summary["steps"]:
-        (vars(rendering) | vars(answers))[step["command"]](step)
+        _RENDERERS[command](summary)
 
 
 def _show_version(wanted: bool) -> None:
@@ -124,13 +140,13 @@ def ingest(
     as_json: Json = False,
 ) -> None:
     """Turn files of records, tables, documents or graphs into a corpus, and infer its fields."""
-    _call("ingest", rendering.ingest, locals())
+    _call("ingest", locals())
 
 
 @app.command()
 def inspect(path: Annotated[str, Argument(metavar="CORPUS|MODEL|RESULT")], as_json: Json = False) -> None:
     """Show a corpus's fields, a model's weights, or a result's distances."""
-    _call("inspect", rendering.inspect, locals())
+    _call("inspect", locals())
 
 
 @app.command()
@@ -160,7 +176,7 @@ def learn(
     as_json: Json = False,
 ) -> None:
     """Learn the distance from a corpus's labels. What is not given is chosen by cross-validation."""
-    _call("learn", rendering.learn, locals())
+    _call("learn", locals())
 
 
 @app.command()
@@ -190,7 +206,7 @@ def pairs(
     as_json: Json = False,
 ) -> None:
     """Compute the distance matrix, or each record's neighbours."""
-    _call("pairs", rendering.pairs, locals())
+    _call("pairs", locals())
 
 
 @app.command()
@@ -204,7 +220,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a result to a file, or to a Delta or Iceberg table in one commit."""
-    _call("export", rendering.export, locals())
+    _call("export", locals())
 
 
 @app.command()
@@ -238,7 +254,7 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score the distance against the labels, with all settings chosen on other records."""
-    _call("evaluate", answers.evaluate, locals())
+    _call("evaluate", locals())
 
 
 @app.command()
@@ -249,7 +265,7 @@ def outliers(
     as_json: Json = False,
 ) -> None:
     """Rank records by the distance to their K-th nearest. Needs no labels."""
-    _call("outliers", answers.outliers, locals())
+    _call("outliers", locals())
 
 
 @app.command()
@@ -263,7 +279,7 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Say why two records are so far apart, or why one stands apart from its nearest."""
-    _call("explain", answers.explain, locals())
+    _call("explain", locals())
 
 
 @app.command()
@@ -276,7 +292,7 @@ def annotate(
     as_json: Json = False,
 ) -> None:
     """Write each record's predicted label, anomaly score, cluster and group of near-duplicates."""
-    _call("annotate", answers.annotate, locals())
+    _call("annotate", locals())
 
 
 @app.command()
@@ -289,7 +305,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write one page that works offline: a map, a dendrogram, weights, outliers and nearest pairs."""
-    _call("report", answers.report, locals())
+    _call("report", locals())
 
 
 @app.command()
@@ -300,7 +316,7 @@ def clean(
     as_json: Json = False,
 ) -> None:
     """Remove superseded generations, and what stopped runs have left."""
-    _call("clean", rendering.clean, locals())
+    _call("clean", locals())
 
 
 @app.command()
@@ -316,4 +332,4 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run the steps of a job file."""
-    _call("run", _show_steps, locals())
+    _call("run", locals())
