@@ -8,10 +8,10 @@ from fsspec.compression import zstd
 
 from treepairs import InputError
 from treepairs.sources import json_documents
+from treepairs.sources.feed_reading import FeedReader
 from treepairs.sources.finding import find_sources, in_row_order
 from treepairs.sources.pieces import cut_into_pieces
 from treepairs.sources.records import ReadOptions
-from treepairs.sources.text_reading import TextReader
 
 RECORDS = [{"n": row, "text": "né\u2028" * (row % 5), "items": [1.5, None] * (row % 3)} for row in range(200)]
 LINES = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
@@ -21,7 +21,7 @@ def read(source, slots=1, **options):
     options = ReadOptions(**options)
     sources = find_sources([source], options, [])
     pieces = cut_into_pieces(in_row_order(sources), sources, options, slots)
-    batches = {(p.number, batch.number): batch for p in pieces for batch in TextReader(p, options).batches()}
+    batches = {(p.number, batch.number): batch for p in pieces for batch in FeedReader(p, options).batches()}
     assert not any(batch.rejects for batch in batches.values())
     return [record for key in sorted(batches) for record in batches[key].records]
 

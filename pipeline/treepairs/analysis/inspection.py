@@ -18,7 +18,7 @@ from treepairs.model.store import LESSONS, Model
 from treepairs.runtime.manifests import noun_at
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.storage import Place, Url
-from treepairs.schema.fields import Bag, Field, outline
+from treepairs.schema.fields import Bag, Field, as_rows
 from treepairs.schema.inference import Inferred
 from treepairs.tiling.generations import GENERATIONS
 from treepairs.tiling.grid import cut
@@ -62,7 +62,7 @@ def _describe_corpus(corpus: Corpus, pool: Pool) -> dict[str, Any]:
         "roles": {name: {"path": role.path, "count": role.count} for name, role in records.roles.items()},
         "fields": [
             row | _describe_values(field, inferred) | {"share": shares[field.path], "note": field.note}
-            for row, field in zip(outline(inferred.schema), inferred.schema.walk(), strict=True)
+            for row, field in zip(as_rows(inferred.schema), inferred.schema.walk(), strict=True)
         ],
     }
 

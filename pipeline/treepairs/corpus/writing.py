@@ -23,10 +23,10 @@ from treepairs.runtime import parquet
 from treepairs.runtime.storage import Place
 from treepairs.schema.summarising import summarise
 from treepairs.schema.summary import Summary, merge
+from treepairs.sources.feed_reading import FeedReader
 from treepairs.sources.pieces import Piece
 from treepairs.sources.records import BadRecordError, Batch, ReadOptions, Reject
 from treepairs.sources.table_reading import TableReader
-from treepairs.sources.text_reading import TextReader
 
 _MOST_ITEMS = 2**23
 _GROUP_ROWS = 2**14
@@ -67,7 +67,7 @@ class Written:
 
 
 def write_piece(piece: Piece, ingest: Ingest) -> Written:
-    written, reader = Written(), (TableReader if piece.scans else TextReader)(piece, ingest.reading)
+    written, reader = Written(), (TableReader if piece.scans else FeedReader)(piece, ingest.reading)
     try:
         with _collector_paused():
             for batch in reader.batches():

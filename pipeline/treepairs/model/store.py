@@ -16,7 +16,7 @@ from treepairs.model.lexicons import attached, name_of
 from treepairs.runtime import parquet
 from treepairs.runtime.manifests import Manifest
 from treepairs.runtime.storage import Place, Url
-from treepairs.schema.fields import Field, outline, text_fields
+from treepairs.schema.fields import Field, as_rows, text_fields
 from treepairs.schema.fieldsfile import Overrides, parse_yaml
 from treepairs.schema.inference import stated_schema
 
@@ -93,7 +93,7 @@ class Model:
             "generation": manifest.generation,
             "edited": edited,
             **manifest.outcome,
-            "fields": [field | {"share": shares.get(field["path"])} for field in outline(self.schema)],
+            "fields": [field | {"share": shares.get(field["path"])} for field in as_rows(self.schema)],
         }
 
 

@@ -293,7 +293,7 @@ def with_lexicons(schema: Field, lexicons: Mapping[Path, KeptLexicon]) -> Field:
     return replace(schema, children=tuple(with_lexicons(child, lexicons) for child in schema.children))
 
 
-def outline(schema: Field) -> list[dict[str, Any]]:
+def as_rows(schema: Field) -> list[dict[str, Any]]:
     """What `flatten` gives, as rows to show."""
     depths = (len(field.path) for field in schema.walk())
     return [

@@ -15,12 +15,12 @@ from treepairs.errors import InputError
 from treepairs.runtime.progress import log
 from treepairs.runtime.storage import Place
 from treepairs.sources import graphs
+from treepairs.sources.feed_reading import each_record
 from treepairs.sources.graphs import GRAPHS, NEIGHBOURS, NODES, GraphFeed, Graphs
 from treepairs.sources.parquet_files import ParquetScan
 from treepairs.sources.records import BadRecordError, ReadOptions
 from treepairs.sources.source import Source, SourceFile, joined
 from treepairs.sources.streams import FileFeed
-from treepairs.sources.text_reading import each_record
 
 Reader = FileFeed | ParquetScan
 

@@ -19,7 +19,7 @@ from treepairs.metric.shares import sampled_shares
 from treepairs.model import lexicons
 from treepairs.runtime.manifests import RUNS
 from treepairs.runtime.pool import Pool
-from treepairs.schema.fields import Field, outline, with_node_tables
+from treepairs.schema.fields import Field, as_rows, with_node_tables
 from treepairs.tiling.edges import Edges
 from treepairs.tiling.pairing import schema_of
 from treepairs.tiling.planning import Side, plan_work
@@ -126,7 +126,7 @@ def _view(schema: Field, side: Side, rows: Index, pool: Pool) -> View:
     shares = sampled_shares(
         schema, records.prepare(records.sample_within(*_SHARE_SAMPLE, seed=0), Distance(schema))
     )
-    described = zip(outline(schema), schema.walk(), strict=True)
+    described = zip(as_rows(schema), schema.walk(), strict=True)
     return View(
         matrix_of(records, work, pool),
         [row | {"share": shares[field.path]} for row, field in described if field.kind != "ignore"],

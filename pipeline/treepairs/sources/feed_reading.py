@@ -44,7 +44,7 @@ class _Origin(NamedTuple):
 
 
 @dataclass
-class TextBatch:
+class FeedBatch:
     number: int
     is_untyped: bool
     records: list[Any] = field(default_factory=list)
@@ -54,7 +54,7 @@ class TextBatch:
     def __len__(self) -> int:
         return len(self.records)
 
-    def only(self, rows: Index) -> "TextBatch":
+    def only(self, rows: Index) -> "FeedBatch":
         records, origins = ([each[row] for row in rows] for each in (self.records, self.origins))
         return replace(self, records=records, origins=origins, rejects=[])
 
@@ -90,7 +90,7 @@ class TextBatch:
         self.records.clear()
 
 
-class TextReader:
+class FeedReader:
     def __init__(self, piece: Piece, options: ReadOptions) -> None:
         self.piece, self.options, self.first = piece, options, piece.feeds[0]
         self.lines = 0  # read so far from the current file
@@ -134,7 +134,7 @@ class TextReader:
         return batch
 
     def _one_by_one(self, number: int, found: list[_Found]) -> Batch:
-        batch = TextBatch(number, self.first.is_untyped)
+        batch = FeedBatch(number, self.first.is_untyped)
         for url, feed, (line, _, payload, text) in found:
             if isinstance(payload, Remark):
                 self.remarks.append(f"{place_name(url, line)} {payload.text}.")
@@ -155,7 +155,7 @@ class TextReader:
         return replace(kept, rejects=batch.rejects)
 
 
-def _unlabelled(batch: TextBatch, path: Path) -> Iterator[str]:
+def _unlabelled(batch: FeedBatch, path: Path) -> Iterator[str]:
     for record, (url, line, _) in zip(batch.records, batch.origins, strict=True):
         if isinstance(label := value_at(record, path), str) and label in NO_LABEL:
             place = place_name(url, line)
