@@ -9,6 +9,7 @@ from treepairs.learning.scoring import FOLDS, Lists, Score, held_out, matrix_of,
 from treepairs.runtime.progress import progress
 from treepairs.schema.fields import Field
 from treepairs.schema.settings import UNCHANGED, drawn
+from treepairs.tiling.grid import cut
 
 _MOST_ROWS, _SAMPLE_SECONDS = 512, 0.03
 _DRAWS_IN_A_TASK = 10
@@ -23,8 +24,7 @@ def search(course: Course, journal: Journal) -> tuple[Field, Score, Score]:
     rows = pool.call(course.rows_within, schema, _SAMPLE_SECONDS, _MOST_ROWS)
     pool.size_for(draws * (pool.call(course.seconds, schema, rows) + 0.01))
     pool.start()
-    parts = (range(draws)[first : first + _DRAWS_IN_A_TASK] for first in range(0, draws, _DRAWS_IN_A_TASK))
-    tasks = {f"draws from {part.start}": part for part in parts}
+    tasks = {f"draws from {part.start}": part for part in cut(range(draws), _DRAWS_IN_A_TASK)}
     with progress(
         "random search", len(tasks), lambda count: f"{count * _DRAWS_IN_A_TASK:.0f} draws"
     ) as advance:

@@ -14,6 +14,7 @@ from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import progress
 from treepairs.schema.fields import Field
 from treepairs.schema.settings import UNCHANGED, drawn, learnable
+from treepairs.tiling.grid import cut
 from treepairs.tiling.tiles import Work
 
 _SEARCHED_ROWS = 256, 1024
@@ -63,7 +64,7 @@ def searched(
     """Random search. The weights as they are compete too."""
     search = _Search(work, pool.call(_affordable_rows, work, seed), is_anomaly, splits, seed)
     numbers = range(UNCHANGED, draws)
-    parts = [numbers[first : first + _DRAWS_IN_A_TASK] for first in range(0, len(numbers), _DRAWS_IN_A_TASK)]
+    parts = cut(numbers, _DRAWS_IN_A_TASK)
     pool.start_for(draws * _SECONDS_A_DRAW)
     scores = np.empty((len(numbers), len(splits)))
     with progress("random search", len(numbers), "{:.0f} draws".format) as advance:
