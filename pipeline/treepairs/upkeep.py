@@ -76,10 +76,8 @@ def _remove(root: Place, superseded: list[Any], names: set[str]) -> None:
 def _generations(root: Place, noun: str | None, keep_days: float) -> tuple[list[Any], list[Any]]:
     """The manifests that go, and those that stay."""
     places = generations_at(root)
-    manifests, count = (
-        [_KINDS[noun][0].numbered(root, number) for number in places],
-        _superseded(places, keep_days),
-    )
+    manifests = [_KINDS[noun][0].numbered(root, number) for number in places]
+    count = _superseded(places, keep_days)
     return manifests[:count], manifests[count:]
 
 

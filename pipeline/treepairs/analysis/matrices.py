@@ -15,10 +15,8 @@ _TIMED_ROWS = 128
 
 
 def matrix_of(records: Records, work: Work, pool: Pool) -> Matrix:
-    work, spans = (
-        replace(work, rows=records, columns=records),
-        cut(range(len(records)), min(work.budget.block_rows, _BLOCK_ROWS)),
-    )
+    work = replace(work, rows=records, columns=records)
+    spans = cut(range(len(records)), min(work.budget.block_rows, _BLOCK_ROWS))
     squares = [(top, left) for at, top in enumerate(spans) for left in spans[at:]]
     if len(squares) > 1:
         pool.start_for(pool.call(seconds_for, work))

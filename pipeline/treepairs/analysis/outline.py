@@ -91,10 +91,8 @@ def beside_neighbours(fields: list[Tree]) -> Iterator[Line]:
                 "more of " + ", ".join(map(shown, field[key])) for key in ("words", "neighbor_words")
             )
         else:
-            own, theirs = (
-                shown(field["value"]) if "value" in field else "",
-                list(map(shown, field.get("neighbor_values", ()))),
-            )
+            own = shown(field["value"]) if "value" in field else ""
+            theirs = list(map(shown, field.get("neighbor_values", ())))
         counted = (
             text if times == 1 else f"{text} ×{times}" for text, times in Counter(theirs).most_common()
         )

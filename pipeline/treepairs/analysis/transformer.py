@@ -79,10 +79,8 @@ class HTDTransformer(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         queries = Held.of(X, "X", self.depth, self.preset)
         distance = Distance(with_node_tables(self._schema, queries.tables))
-        rows, columns = (
-            blocks_of(distance, queries.column, "X"),
-            blocks_of(distance, self._known.column, "fitted"),
-        )
+        rows = blocks_of(distance, queries.column, "X")
+        columns = blocks_of(distance, self._known.column, "fitted")
         if self.n_neighbors is None:
             matrix = matrix_between(distance, rows, columns)
             return matrix if self.scale is None else np.exp(matrix / (-self.scale * self._median))

@@ -85,10 +85,8 @@ def _written(intake: Intake) -> CorpusManifest:
             raise InputError(
                 f"{source_name(intake.sources[0].name)} has no nodes that meet --records and --where."
             )
-        tables["nodes"], records = (
-            list(records.partitions),
-            recounted(intake.without(records, others), intake.pool),
-        )
+        tables["nodes"] = list(records.partitions)
+        records = recounted(intake.without(records, others), intake.pool)
     return CorpusManifest(
         version=CorpusManifest.newest_version,
         generation=0,

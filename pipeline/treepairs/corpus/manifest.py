@@ -77,9 +77,8 @@ class CorpusManifest(Manifest, frozen=True, kw_only=True, tag="treepairs-corpus"
     history: list[Step] = msgspec.field(default_factory=list)
     baselines: dict[str, Baseline] = msgspec.field(default_factory=dict)
     vocabulary: str = ""  # a file of the texts' words, as they were before the first append
-    implied: dict[str, dict[str, Any]] = msgspec.field(
-        default_factory=dict
-    )  # by the sources, beneath the fields file
+    # By the sources, beneath the fields file.
+    implied: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)
 
     @property
     def seen(self) -> dict[str, SourceFile]:

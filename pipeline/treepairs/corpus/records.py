@@ -193,8 +193,6 @@ def of_graph(nodes: Column, name: str) -> Column:
 def take_rows(file: pq.ParquetFile, rows: Index, columns: list[str] | None = None) -> pa.Table:
     starts = offsets_of(np.array([file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)]))
     first, last = np.searchsorted(starts, rows[[0, -1]], side="right") - 1
-    table, rows = (
-        file.read_row_groups(range(first, last + 1), columns, use_threads=False),
-        rows - starts[first],
-    )
+    table = file.read_row_groups(range(first, last + 1), columns, use_threads=False)
+    rows = rows - starts[first]
     return table.slice(rows[0], len(rows)) if rows[-1] - rows[0] < len(rows) else table.take(rows)

@@ -30,6 +30,5 @@ def check_gradient(schema: Field, device: str, block: Block) -> None:
 def _both(schema: Field, device: str, block: Block, slopes: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
     module = DistanceModule(schema, device)
     distances = module(block)
-    return distances.detach().cpu(), torch.autograd.grad(
-        distances, module.theta, distances.new_tensor(slopes)
-    )[0]
+    (gradient,) = torch.autograd.grad(distances, module.theta, distances.new_tensor(slopes))
+    return distances.detach().cpu(), gradient

@@ -67,10 +67,8 @@ class FeedBatch:
             lifted["label"] = without_blanks(lifted["label"])
         arrays = {} if faults else {role: role_array(role, values) for role, values in lifted.items()}
         if self.is_untyped:
-            column, arrays = (
-                column.untyped(),
-                {role: with_whole_numbers(each) for role, each in arrays.items()},
-            )
+            column = column.untyped()
+            arrays = {role: with_whole_numbers(each) for role, each in arrays.items()}
         return Shredded(column, arrays, faults)
 
     def places(self) -> tuple[pa.Array, pa.Array]:

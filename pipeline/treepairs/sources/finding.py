@@ -34,23 +34,17 @@ def find_sources(
     given: Any, options: ReadOptions, left_out: list[Place], seen: Collection[str] = ()
 ) -> list[Source]:
     """`given` is URLs, or the records themselves. A folder may be empty if its files have been `seen`."""
-    urls = (
-        [given]
-        if isinstance(given, str | os.PathLike)
-        else list(given)
-        if isinstance(given, Iterator)
-        else given
-    )
+    if isinstance(given, str | os.PathLike):
+        given = [given]
+    urls = list(given) if isinstance(given, Iterator) else given
     if not (isinstance(urls, list | tuple | set) and all(isinstance(url, str | os.PathLike) for url in urls)):
         return [python_objects.source_of(urls, options)]
     sources = [_source(os.fspath(url), options, left_out) for url in urls]
     if not sources:
         raise InputError("Give at least one source.")
     for source in sources:
-        place, was_filled = (
-            Place(source.name),
-            (source.holds(url) or fnmatch(url, source.name) for url in seen),
-        )
+        place = Place(source.name)
+        was_filled = (source.holds(url) or fnmatch(url, source.name) for url in seen)
         if not (source.files or source.snapshot or (any(was_filled) and not _has_vanished(place))):
             raise InputError(f"No files at {place}.")
     return sources

@@ -201,10 +201,8 @@ def _from_networkx(given: list[Any], names_nodes: bool) -> Graphs:
         for source, target, kind in graph.edges(data="type", default=graphs.NEIGHBOURS):
             ends, code = (places[source], places[target]), types.setdefault(token(kind), len(types))
             edges += [(*each, code) for each in ({ends} if graph.is_directed() else {ends, ends[::-1]})]
-    table, about = (
-        np.array(edges, np.int64).reshape(-1, 3),
-        [{r: g.graph[r] for r in ROLES if r in g.graph} for g in given],
-    )
+    table = np.array(edges, np.int64).reshape(-1, 3)
+    about = [{r: g.graph[r] for r in ROLES if r in g.graph} for g in given]
     graph_of = np.repeat(np.arange(len(given)), [len(graph) for graph in given])
     return Graphs(
         nodes.__getitem__, range(1, len(nodes) + 1), graph_of, about, table[:, :2], list(types), table[:, 2]

@@ -61,9 +61,8 @@ class Format(NamedTuple):
 
     suffixes: tuple[str, ...]
     find: Callable[[Any, ReadOptions], Iterator[Raw]]
-    decode: Callable[[Any], list[Any]] = (
-        _as_it_is  # a payload's records; a ValueError says what is wrong with it
-    )
+    # A payload's records; a ValueError says what is wrong with it.
+    decode: Callable[[Any], list[Any]] = _as_it_is
     is_binary: bool = False
     is_untyped: bool = False
     splits_at_lines: bool = False

@@ -111,13 +111,9 @@ class _Builder:
     def key(self, name: str) -> str:
         """A prefix is the file's own choice, so other namespaces than the record's are spelled out."""
         namespace, _, local = name.rpartition("}")
-        return (
-            local
-            if namespace in ("", self.namespace)
-            else f"xml:{local}"
-            if namespace == _XML
-            else f"{{{name}"
-        )
+        if namespace in ("", self.namespace):
+            return local
+        return f"xml:{local}" if namespace == _XML else f"{{{name}"
 
     def with_roles(self, record: Any) -> Any:
         """An attribute may be the id, label or split, as a child of that name may."""

@@ -15,10 +15,8 @@ from treepairs.columns.column import NO_SLOTS, TEXT, Column, Index, spans
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-# Unicode's own classes, as RE2 has them.
-_INVISIBLE = (
-    r"[^\P{Cf}\x{200B}]|[\x{FE00}-\x{FE0F}]"  # such as soft hyphens; a zero-width space does part words
-)
+# Unicode's own classes, as RE2 has them. A zero-width space parts words, and a soft hyphen does not.
+_INVISIBLE = r"[^\P{Cf}\x{200B}]|[\x{FE00}-\x{FE0F}]"
 UNSPACED = r"\p{Han}\p{Hiragana}"  # each of their characters is a word
 _BETWEEN_WORDS = r"[^\pL\pM\pN_ ]+"
 

@@ -154,6 +154,5 @@ def _scores(
             data = Distances(matrix_of(sample.records, replace(work, schema=schema), pool), sample.classes)
             last = schema
         outcomes.append([tried(task, task.methods[method], data, truth, split) for method in methods])
-    return {
-        method: summarised(task, [each[at] for each in outcomes]) for at, method in enumerate(methods)
-    }, data.matrix
+    scores = {method: summarised(task, [each[at] for each in outcomes]) for at, method in enumerate(methods)}
+    return scores, data.matrix

@@ -85,12 +85,7 @@ def _split(
     least = (2, 1, 1) if normal is None else (1, 2, 2)
     for name, rows, count in zip(("training", "validation", "test"), split, least, strict=False):
         if len(np.unique(kinds[rows])) < count:
-            lacks = (
-                "no records"
-                if not len(rows)
-                else "only one class"
-                if normal is None
-                else "only normal records, or none"
-            )
+            too_alike = "only one class" if normal is None else "only normal records, or none"
+            lacks = too_alike if len(rows) else "no records"
             raise InputError(f"There are too few labelled records to evaluate: the {name} part has {lacks}.")
     return split

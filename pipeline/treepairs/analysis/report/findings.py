@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -122,7 +122,7 @@ def _unlearned(origins: Origins, pool: Pool) -> Field:
 
 def _view(schema: Field, side: Side, rows: Index, pool: Pool) -> View:
     records = side.corpus.records.only(rows)
-    work = replace(plan_work(side, side, schema, pool, None, None), rows=records)
+    work = plan_work(side, side, schema, pool, None, None)
     shares = sampled_shares(
         schema, records.prepare(records.sample_within(*_SHARE_SAMPLE, seed=0), Distance(schema))
     )

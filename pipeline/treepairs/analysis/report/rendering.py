@@ -70,14 +70,10 @@ def _figures_of_run(findings: Findings) -> Iterator[tuple[str, str]]:
         yield "distinct", f"{stored.grid.rows:,}"
     if not stored.grid.symmetric:
         yield "in the reference", f"{stored.grid.columns:,}"
-    yield (
-        "kept",
-        "every pair"
-        if request.is_matrix
-        else f"{request.knn} nearest"
-        if request.knn
-        else f"within {request.radius:g}",
-    )
+    if request.is_matrix:
+        yield "kept", "every pair"
+    else:
+        yield "kept", f"{request.knn} nearest" if request.knn else f"within {request.radius:g}"
     if request.within:
         yield "within each", request.within
     yield "model", posixpath.basename(manifest.model) if manifest.model else "none"
