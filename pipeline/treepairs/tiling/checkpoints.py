@@ -43,8 +43,9 @@ def _name(band_start: int) -> str:
 def _kth_distances(folder: Place, band: int, knn: int | None, places: range, rows: Numbers) -> Matrix:
     limits, order = np.full(len(rows), np.inf, np.float32), np.argsort(rows)
     for start in range(places.start // band * band, places.stop, band):
-        if stored := read(folder / _name(start)):
-            last = stored[0][(stored[0].ranks() == knn) & np.isin(stored[0].rows, rows)]
+        if knn and (stored := read(folder / _name(start))):
+            last = stored[0].kth(knn)
+            last = last[np.isin(last.rows, rows)]
             limits[order[np.searchsorted(rows[order], last.rows)]] = last.distances
     return limits
 
@@ -152,9 +153,7 @@ def _fold(fold: _Fold, *candidates: Edges) -> None:
             covered[cells] |= ~skipped[grid.cells(local(inside, rows))]
     own = (found[(found.rows >= band.start) & (found.rows < band.stop)] for found in candidates)
     numbered = (Edges(fold.numbers[each.rows - band.start].astype(np.int64), each.keys) for each in own)
-    edges = Edges.joined([edges, *numbered])
-    edges = edges.each_once() if repeats else edges
+    edges = edges.improved_by(Edges.joined(list(numbered)), fold.selection.knn, repeats)
     fold.selection.check(len(edges))
-    edges = edges.nearest(fold.selection.knn)
     with fold.place.writer() as file:
         np.savez(file, numbers=edges.rows.astype(np.uint32), keys=edges.keys, covered=covered)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treepairs.columns.column import Index
 from treepairs.errors import InputError
@@ -63,7 +64,26 @@ class Edges:
         by_key = self[np.argsort(self.keys)]
         rows = by_key.rows - by_key.rows.min(initial=2**62)
         ordered = by_key[np.argsort(rows.astype(np.min_scalar_type(rows.max(initial=0))), kind="stable")]
-        return ordered if knn is None else ordered[ordered.ranks() <= knn]
+        return ordered if knn is None else ordered[~ordered._have_before(knn)]
+
+    def kth(self, knn: int) -> "Edges":
+        """The last of each row that has `knn`, of edges as `nearest` gives them."""
+        return self[self._have_before(knn - 1)]
+
+    def improved_by(self, candidates: "Edges", knn: int | None, may_repeat: bool) -> "Edges":
+        """`nearest` of both, if these are as it gives them. Only the rows that change are sorted again."""
+        if knn and len(last := self.kth(knn)):
+            at = np.minimum(np.searchsorted(last.rows, candidates.rows), len(last) - 1)
+            candidates = candidates[(last.rows[at] != candidates.rows) | (candidates.keys < last.keys[at])]
+        changes = np.isin(self.rows, candidates.rows)
+        changed = Edges.joined([self[changes], candidates])
+        both = Edges.joined([self[~changes], (changed.each_once() if may_repeat else changed).nearest(knn)])
+        return both[np.argsort(both.rows, kind="stable")]
+
+    def _have_before(self, count: int) -> NDArray[np.bool_]:
+        """Which edges, being in order, follow at least so many of their row."""
+        later = self.rows[count:]
+        return np.concatenate([np.zeros(len(self) - len(later), bool), later == self.rows[: len(later)]])
 
 
 @dataclass(frozen=True)

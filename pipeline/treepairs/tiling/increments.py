@@ -59,14 +59,14 @@ class Increment:
         rows[self.rows.fresh] = columns[self.columns.fresh] = True
         if self.earlier.request.is_matrix:  # which keeps its order
             return np.logical_or.accumulate(rows), np.logical_or.accumulate(columns)
-        if self.earlier.request.knn and len(self.columns.gone):
-            rows[np.concatenate([NO_SLOTS, *pool.map(self._bereft, self.earlier.parts)])] = True
+        if (knn := self.earlier.request.knn) and len(self.columns.gone):
+            rows[np.concatenate([NO_SLOTS, *pool.map(self._bereft, self.earlier.parts, knn)])] = True
         return rows, rows if self.earlier.grid.symmetric else columns
 
-    def _bereft(self, part: str) -> Index:
+    def _bereft(self, part: str, knn: int) -> Index:
         """Rows that have lost a neighbour. One with fewer than was asked for has no other to find."""
         edges = self.earlier.edges([part])
-        full = edges.rows[edges.ranks() == self.earlier.request.knn]
+        full = edges.kth(knn).rows
         lost = np.intersect1d(full, edges.rows[np.isin(edges.neighbours, self.columns.gone)])
         return self.rows.forward(np.setdiff1d(lost, self.rows.gone))
 

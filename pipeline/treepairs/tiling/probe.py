@@ -11,6 +11,7 @@ from treepairs.tiling.tiles import Work
 
 _FIRST_SIDE = 8
 _SAMPLE = 1024
+_WORTH_A_RETRY = 0.5  # seconds
 
 
 class Probe(NamedTuple):
@@ -52,6 +53,8 @@ def probe(work: Work, symmetric: bool, radius: float | None, patience: float) ->
     with suppress(*kernels.OUT_OF_MEMORY):
         while True:
             seconds, found = timed(side)
+            if patience < seconds < _WORTH_A_RETRY:  # one hiccup must not make every task small
+                seconds, found = min((seconds, found), timed(side))
             # Twice the side takes about four times as long. Far less is overhead, and far more is compiling.
             if side >= max(len(rows), len(columns)) or (seconds > patience and 2 < seconds / before < 8):
                 break
