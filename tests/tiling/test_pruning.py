@@ -7,6 +7,7 @@ from tests.support import assert_holds, assert_same_result, interrupt
 from treepairs import load, pairs, pairwise
 from treepairs.metric.distance import Distance
 from treepairs.tiling import sizing
+from treepairs.tiling.tiles import Work
 
 
 def baskets(count, seed=0):
@@ -66,3 +67,20 @@ def test_groups_and_changes_on_a_cluster(corpus_of, tmp_path, client, monkeypatc
     monkeypatch.setattr(Distance, "repays_pruning", lambda *_: False)
     pairs(corpus, tmp_path / "unpruned", workers=1, **options)
     assert_same_result(tmp_path / "result", tmp_path / "unpruned")
+
+
+@pytest.mark.parametrize(("weight", "alpha"), [(1e-20, 1e-13), (1e-45, 0.1), (1, 1e-40)])
+@pytest.mark.parametrize("output", [{"knn": 3}, {"radius": 0}])
+def test_no_bound_is_rounded_to_zero(corpus_of, result_of, weight, alpha, output):
+    records = [{"id": each["id"], "items": [item // 5 for item in each["items"]]} for each in baskets(160)]
+    fields = {"items": {"kind": "bag", "distance": "partial", "weight": weight, "alpha": alpha}}
+    result = result_of(corpus_of(records, fields=fields), **output)
+    assert_holds(result, pairwise(records, fields=fields), output)
+
+
+def test_a_side_too_short_to_give_limits_is_not_cut_up(corpus_of, result_of, monkeypatch):
+    corpus, few, sides, usual = corpus_of(baskets(256)), corpus_of(baskets(8, 1), "few"), [], Work._attempt
+    monkeypatch.setattr(Work, "_attempt", lambda *given: sides.append(len(given[2])) or usual(*given))
+    monkeypatch.setattr(sizing, "task_side", lambda *_: 256)
+    result_of(corpus, against=few, bag="partial", knn=3)
+    assert sides == [8]

@@ -20,6 +20,7 @@ from treepairs.schema.fields import Bag, Category, Map
 Between = Callable[[range, range, BagValues, BagValues], Table]
 
 _LEAST_SOLVED = 5  # items; smaller bags are matched faster than they can be bounded
+_LEAST_ALPHA = 1e-20  # that caps can be divided by
 
 
 class BagMeasure:
@@ -28,7 +29,7 @@ class BagMeasure:
         self.is_nearest = field.distance in ("chamfer", "hausdorff")
         # Equal categories cancel in a matching only while the triangle inequality holds.
         self.is_counted = isinstance(field.item, Category) and field.item.missing >= 0.5
-        self.solves = not (self.is_nearest or self.is_counted) and field.alpha > 0
+        self.solves = not (self.is_nearest or self.is_counted) and field.alpha > _LEAST_ALPHA
 
     def prepare(self, column: Column) -> tuple[BagValues, Index]:
         owners, item_column = self.items_of(column)

@@ -104,14 +104,18 @@ class Work:
         self, top: range, left: range, rows: Block, columns: Block, distance: Distance, limits_of: LimitsOf
     ) -> Iterator[Tile]:
         """Where limits are lacking, two opposite quarters go first, and give limits to the other two."""
-        limits = limits_of(top, left)
-        is_lacking = limits is not None and any(np.isinf(each).any() for each in limits)
-        most = max(_SEED_SIDE, 4 * (self.knn or 0)) if is_lacking else LARGEST_PRUNED_SIDE
-        if max(len(top), len(left)) <= min(most, LARGEST_PRUNED_SIDE):
-            yield from self._tiles(top, left, rows, columns, distance, limits)
-            return
-        for quarter in _quarters(top, left, rows, columns):
-            yield from self._pruned(*quarter, distance, limits_of)
+        limits, seed = limits_of(top, left), max(_SEED_SIDE, 4 * (self.knn or 0))
+        lacking = [np.isinf(each) for each in limits or ()]
+        givers = [len(others) for own, others in zip(lacking, (left, top), strict=False) if own.any()]
+        if givers and min(givers) > seed:
+            quarters = _quarters(top, left, rows, columns, seed)
+        elif not limits or any(each.all() for each in lacking):
+            return self._tiles(top, left, rows, columns, distance)
+        elif max(len(top), len(left)) > LARGEST_PRUNED_SIDE:
+            quarters = _quarters(top, left, rows, columns, LARGEST_PRUNED_SIDE)
+        else:
+            return self._tiles(top, left, rows, columns, distance, limits)
+        return (tile for quarter in quarters for tile in self._pruned(*quarter, distance, limits_of))
 
     def _tiles(
         self,
@@ -155,16 +159,17 @@ def _part(block: Block, span: range, part: range) -> Block:
     return block if part == span else block.take(np.r_[local(part, span)])
 
 
-def _halves(span: range, block: Block) -> list[tuple[range, Block]]:
-    return [(half, _part(block, span, half)) for half in cut(span, -(-len(span) // 2))]
+def _halves(span: range, block: Block, most_whole: int) -> list[tuple[range, Block]]:
+    halves = cut(span, -(-len(span) // 2)) if len(span) > most_whole else [span]
+    return [(half, _part(block, span, half)) for half in halves]
 
 
 def _quarters(
-    top: range, left: range, rows: Block, columns: Block
+    top: range, left: range, rows: Block, columns: Block, most_whole: int = 1
 ) -> list[tuple[range, range, Block, Block]]:
     """Those on the diagonal first. Of a tile with itself, the one below it is left out."""
-    down = _halves(top, rows)
-    across = down if rows is columns else _halves(left, columns)
+    down = _halves(top, rows, most_whole)
+    across = down if rows is columns else _halves(left, columns, most_whole)
     places = [(0, 0), (1, 1), (0, 1), (1, 0)][: 3 if rows is columns else 4]
     return [
         (down[i][0], across[j][0], down[i][1], across[j][1])

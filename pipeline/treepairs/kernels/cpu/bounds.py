@@ -23,7 +23,7 @@ from treepairs.kernels.cpu.tables import Table, allocate, in_strips, transposed
 from treepairs.kernels.interface import Index, Matrix
 
 _MARGIN = 1 + 1e-3  # far more than any sum here is rounded by
-_LEAST = 1e-15  # whose square is still above 0
+_LEAST = 1e-15  # whose square is still above 0, so that no bound is rounded to 0
 
 
 def caps_of(row_limits: Matrix, column_limits: Matrix) -> Table:
@@ -50,7 +50,8 @@ def _room_left(caps: Array, sums: Array, rows: Array, weight: float, squared: bo
         for row in range(len(rows)):
             cap = load(caps, (strip, row))
             room = (cap * cap if squared else cap) - load(sums, (strip, row))
-            most = (sqrt(room / weight) if squared else room / weight) + _LEAST
+            share = (room + _LEAST**2) / weight
+            most = (sqrt(share) if squared else share) + _LEAST
             most = where(cap < 0, -1, where(room < 0, -1, most))
             store(out, (strip, rows[row]), maximum(most, load(out, (strip, rows[row]))))
 
