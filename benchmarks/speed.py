@@ -14,12 +14,17 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from harness import SHARED, print_header, print_row, processor, treepairs, workload, yardstick
+
+from treepairs import load, pairwise
 
 SOURCE = Path(__file__).resolve().parents[1] / "pipeline"
 NEAREST = "--knn", 10
@@ -61,6 +66,7 @@ class Bench:
             runs = [
                 treepairs(*self._command(corpus, workers, *options)) for _ in range(repeats or self.repeats)
             ]
+        assert not any(run["workers_lost"] for run in runs), "a worker died, and its peak with it"
         run = sorted(runs, key=lambda run: run["wall"])[len(runs) // 2]
         return run | {"rate": run["pairs_computed"] / run["wall"]}
 
@@ -90,6 +96,8 @@ class Bench:
         ):
             (source, corpus), options = self.workload(name, count), ("--bag", bag, *output)
             run = self.paired(corpus, 1, *options)
+            if bag == "partial" and output:
+                _require_unpruned_answer(source, corpus, run["result"])
             with on_cores(1):
                 baseline = int(yardstick("time", source, bag))
             ratio, what = run["rate"] / baseline, "`--knn 10`" if output else "full matrix"
@@ -112,10 +120,10 @@ class Bench:
         one, two = (self.paired(corpus, count, *NEAREST) for count in (1, 2))
         with gzip.open(source) as lines:
             records = [json.loads(line) | {"id": None, "label": None} for line in lines]
-        chance, began = random.Random(0), time.perf_counter()
+        chance, began = random.Random(0), time.process_time()
         for _ in range(_DIFFED_PAIRS):
             DeepDiff(*chance.sample(records, 2), ignore_order=True, get_deep_distance=True)
-        baseline = _DIFFED_PAIRS / (time.perf_counter() - began)
+        baseline = _DIFFED_PAIRS / (time.process_time() - began)
         ratio = one["rate"] / baseline
         found = (
             f"**{ratio:,.0f}x** deepdiff: {one['rate']:,.0f} pairs/s over {baseline:,.0f}; "
@@ -130,28 +138,27 @@ class Bench:
         options = "--bag", "chamfer", *NEAREST, "--memory-limit", "2GB"
         small = self.paired(self.workload("repeated", 50_000)[1], 2, *options)
         large = self.paired(self.workload("repeated", 300_000)[1], 2, *options, repeats=1)
-        share, peak = large["rate"] / small["rate"], large["peak_memory_bytes"] / 1e9
-        computing = large["pairs_per_second"] / small["pairs_per_second"]
-        found = (
-            f"**{share:.0%}** ({computing:.0%} once started), **{peak:.2f} GB**: "
-            f"{large['rate']:,.0f} pairs/s, in {large['wall']:.0f} s"
-        )
-        target = "80% of the rate at 50,000; 2 GB"
+        share = large["pairs_per_second"] / small["pairs_per_second"]  # start-up would flatter it
+        peak = large["peak_memory_bytes"] / 1e9
+        found = f"**{share:.0%}**, **{peak:.2f} GB**: {large['rate']:,.0f} pairs/s, in {large['wall']:.0f} s"
+        target = "80% of the rate at 50,000; 2 GB a worker"
         yield Row("`repeated` 300,000, `--knn 10`, two cores", found, target, share >= 0.8 and peak < 2)
 
     def dispatch(self) -> Iterator[Row]:
         from dispatch import RECORDS, WORKERS, dispatched
 
         corpus = self.workload("repeated", 50_000)[1]
-        run = dispatched(corpus, self.paired(corpus, 1, "--bag", "chamfer", *NEAREST)["pairs_per_second"])
+        rate = self.paired(corpus, 1, "--bag", "chamfer", *NEAREST)["pairs_per_second"]
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:  # whose memory is the client's alone
+            run = fresh.submit(dispatched, corpus, rate).result()
         (client, later_client), (scheduler, later_scheduler) = run.client_bytes, run.scheduler_bytes
         found = (
-            f"**{run.workers_fed:,.0f} workers**: {run.rate:.0f} tasks/s of {run.task_seconds:.1f} s. "
+            f"up to **{run.workers_fed:,.0f} workers**: {run.rate:.0f} tasks/s of {run.task_seconds:.1f} s. "
             f"From task {run.marks[0]:,} to {run.marks[1]:,}, "
             f"client {client / 1e6:.0f} to {later_client / 1e6:.0f} MB, "
             f"scheduler {scheduler / 1e6:.0f} to {later_scheduler / 1e6:.0f} MB"
         )
-        is_flat = later_client + later_scheduler < 1.05 * (client + scheduler)
+        is_flat = later_client < 1.05 * client and later_scheduler < 1.05 * scheduler
         measure = f"a plan for {RECORDS:,} records, no-op tasks"
         yield Row(measure, found, f"{WORKERS} workers; flat memory", run.workers_fed >= WORKERS and is_flat)
 
@@ -162,6 +169,13 @@ class Bench:
         ):
             seconds = statistics.median([_seconds([sys.executable, *arguments]) for _ in range(6)][1:])
             yield Row(measure, f"**{seconds:.2f} s**", f"{target} s", seconds < target)
+
+
+def _require_unpruned_answer(source: Path, corpus: Path, result: str) -> None:
+    records = [json.loads(line) for line in source.read_text().splitlines()]
+    expected = np.sort(pairwise(records[::100], records, fields=corpus / "fields.yaml", bag="partial"))
+    found = load(result).to_table()["distance"].to_numpy().reshape(len(records), -1)[::100]
+    np.testing.assert_array_equal(found, expected[:, 1 : found.shape[1] + 1])
 
 
 def _seconds(command: list[str]) -> float:
