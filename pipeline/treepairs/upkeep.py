@@ -7,7 +7,7 @@ from typing import Any
 from treepairs.corpus.manifest import FOLDERS, CorpusManifest
 from treepairs.errors import DiskFullError, InputError, require_amount
 from treepairs.model.store import LESSONS, ModelManifest
-from treepairs.runtime.manifests import generations_at, noun_at
+from treepairs.runtime.manifests import generations_at, noun_at, prefix_of
 from treepairs.runtime.runs import Run
 from treepairs.runtime.storage import UNFINISHED, Place, Url
 from treepairs.tiling.generations import GENERATIONS, SCRATCH, ResultManifest
@@ -99,7 +99,7 @@ def _unused_partitions(kept: list[CorpusManifest], files: set[str]) -> set[str]:
 
 
 def _unused_files(kept: list[ModelManifest | ResultManifest], files: set[str]) -> set[str]:
-    published, begun = {manifest.folder for manifest in kept}, f"{kept[-1].generation + 1:06}-"
+    published, begun = {manifest.folder for manifest in kept}, prefix_of(kept[-1].generation + 1)
 
     def is_used(file: str) -> bool:
         top, generation, below = [*file.split("/"), ""][:3]

@@ -47,8 +47,7 @@ def annotate(
         raise InputError(
             f"{stored.root} has the pairs within {stored.request.radius:g}, and --duplicates cannot be more."
         )
-    if place.exists() and not place.is_file():
-        raise InputError(f"{place} is a folder. Name a file.")
+    place.require_no_folder()
     with Pool(client=client) as pool:
         summary = pool.call(_annotate, Neighbours(stored, k), place, duplicates, min_cluster_size)
     if summary["predicted"] not in (None, summary["records"]):

@@ -17,7 +17,7 @@ from treepairs.kernels.interface import Matrix
 from treepairs.learning.options import Options
 from treepairs.metric.distance import Distance
 from treepairs.schema.fields import flatten, with_node_tables
-from treepairs.schema.presets import check_graph_options
+from treepairs.schema.presets import check_depth_and_preset
 from treepairs.tiling.edges import Edges
 from treepairs.tiling.in_memory import Held, blocks_of, inferred_schema, matrix_between, with_words
 
@@ -92,7 +92,7 @@ class HTDTransformer(TransformerMixin, BaseEstimator):
         return csr_matrix((edges.distances, edges.neighbours, np.arange(shape[0] + 1) * width), shape)
 
     def _checked(self) -> Options:
-        check_graph_options(self.depth, self.preset)
+        check_depth_and_preset(self.depth, self.preset)
         if self.n_neighbors is not None and self.scale is not None:
             raise InputError("Give n_neighbors or scale, not both.")
         if self.n_neighbors is not None:

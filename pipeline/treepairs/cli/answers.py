@@ -127,7 +127,11 @@ def _of_one(summary: Summary) -> None:
     if not nearest:
         print("It has no neighbour within the radius. Give a second id, or run pairs with --knn.")
         return
-    print(f"Its {len(nearest)} nearest are {summary['distance']:.4g} away on average: {', '.join(listed)}")
+    away = f"{summary['distance']:.4g} away"
+    lead = (
+        f"Its nearest is {away}" if len(nearest) == 1 else f"Its {len(nearest)} nearest are {away} on average"
+    )
+    print(f"{lead}: {', '.join(listed)}")
     if summary["fields"]:
         rows = [
             [line.name, line.percent, *(brief(each, _WIDTH) for each in line.sides)]

@@ -61,7 +61,8 @@ def pairs(summary: Summary) -> None:
         print(f"memory  up to {size(summary['projected_memory_bytes'])} per worker")
         print(f"output  about {size(summary['estimated_output_bytes'])}")
         return
-    computed = f"Computed {quantity(summary['pairs_computed'])} pairs in {duration(summary['seconds'])}."
+    count = summary["pairs_computed"]
+    computed = f"Computed {quantity(count)} pair{'s' * (count != 1)} in {duration(summary['seconds'])}."
     print(_result(summary), computed if summary["pairs_computed"] else "Nothing was left to compute.")
     if left := summary.get("left_to_cpu"):
         parts = ", ".join(f"{quantity(count)} pairs for {what}" for what, count in left["pairs"].items())

@@ -17,7 +17,7 @@ from treepairs.corpus.overrides import FieldsArgument, read_overrides
 from treepairs.corpus.store import Corpus
 from treepairs.corpus.writing import Ingest
 from treepairs.errors import did_you_mean
-from treepairs.runtime.manifests import require_own_folder
+from treepairs.runtime.manifests import prefix_of, require_own_folder
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log
 from treepairs.runtime.runs import Run
@@ -83,7 +83,7 @@ def ingest(
         with run.stage("list"):
             found = find_sources(sources, reading, [root, *beside], base.manifest.seen if base else ())
         refuse_misplaced(options, found, append)
-        name = f"{manifest.generation + 1 if manifest else 1:06}-{uuid.uuid4().hex[:8]}"
+        name = prefix_of(manifest.generation + 1 if manifest else 1) + uuid.uuid4().hex[:8]
         job = Ingest(root, name, reading, on_error != "fail")
         intake = Intake(job, found, options, pool, run, needs_ids=append and any(s.snapshot for s in found))
         if base:

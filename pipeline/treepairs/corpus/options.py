@@ -10,7 +10,7 @@ from treepairs.corpus.overrides import FieldsArgument, read_overrides
 from treepairs.corpus.store import Corpus
 from treepairs.errors import InputError, require_choice
 from treepairs.runtime.storage import Place
-from treepairs.schema.presets import check_graph_options, require_no_graph_options
+from treepairs.schema.presets import check_depth_and_preset, require_no_graph_options
 from treepairs.sources.conditions import Condition
 from treepairs.sources.finding import check_reading
 from treepairs.sources.records import ReadOptions
@@ -35,7 +35,7 @@ def check_options(
 ) -> None:
     require_choice("--on-error choice", on_error, ("fail", "quarantine"))
     require_choice("--on-duplicate choice", on_duplicate, ON_DUPLICATE)
-    check_graph_options(depth, preset)
+    check_depth_and_preset(depth, preset)
     reading = {
         "where": where,
         "format": format,

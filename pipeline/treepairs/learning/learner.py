@@ -21,10 +21,11 @@ from treepairs.learning.options import Options
 from treepairs.learning.shuffled import Shuffled, forget_chunks, shuffle
 from treepairs.metric.shares import sampled_shares
 from treepairs.model import lexicons
+from treepairs.model.empty_texts import empty_in_corpus, warn_of_empty
 from treepairs.model.store import LESSONS, ROWS, Lesson, Model, ModelManifest, publish
 from treepairs.model.suitability import with_unlearned_texts
 from treepairs.runtime import parquet, units
-from treepairs.runtime.manifests import require_own_folder
+from treepairs.runtime.manifests import prefix_of, require_own_folder
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log
 from treepairs.runtime.runs import Run
@@ -101,7 +102,7 @@ def _begun_before_an_append(
 ) -> tuple[Lesson, Corpus] | None:
     for name in (root / LESSONS).names():
         place = root / LESSONS / name / _SCRATCH / _LESSON
-        if name.startswith(f"{old.generation + 1 if old else 1:06}-") and place.exists():
+        if name.startswith(prefix_of(old.generation + 1 if old else 1)) and place.exists():
             begun = msgspec.json.decode(place.read(), type=Lesson)
             is_earlier = begun.partitions != lesson.partitions and not _changes(begun, lesson)
             if is_earlier and (then := lineage.as_it_was(corpus, begun.partitions)):
@@ -149,7 +150,7 @@ def _new_model(
     ]
     for warning in warnings:
         log.warning("%s", warning)
-    name = f"{LESSONS}/{generation:06}-{xxh3_64_hexdigest(msgspec.json.encode(lesson))}"
+    name = f"{LESSONS}/{prefix_of(generation)}{xxh3_64_hexdigest(msgspec.json.encode(lesson))}"
     scratch = root / name / _SCRATCH
     pool.at_exit(forget_chunks)
     schema, empty = _with_vocabulary(schema, source, scratch, pool)
@@ -183,7 +184,7 @@ def _new_model(
     )
     model = publish(root, manifest, old)
     for each in (root / LESSONS).names():
-        if each.startswith(f"{generation:06}-"):
+        if each.startswith(prefix_of(generation)):
             (scratch if f"{LESSONS}/{each}" == name else root / LESSONS / each).remove()
     return model
 
@@ -197,7 +198,7 @@ def _with_vocabulary(
     records = corpus.summarised  # any node may be a training record's neighbour
     rows = records.rows() if corpus.node_tables else training_rows(records, pool, use_labels=False).rows
     schema = lexicons.stored(lexicons.for_rows(schema, scratch, pool, records, rows), scratch, pool)
-    lexicons.warn_of_empty(empty := lexicons.empty_in_corpus(records, rows, schema, pool))
+    warn_of_empty(empty := empty_in_corpus(records, rows, schema, pool))
     return schema, dict(empty)
 
 

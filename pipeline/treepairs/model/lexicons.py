@@ -3,12 +3,10 @@
 SciPy takes a while to import, so only a schema with text loads the modules that need it.
 """
 
-from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 
 import msgspec
-import numpy as np
 from xxhash import xxh3_64_hexdigest
 
 from treepairs.columns.column import Column, Index
@@ -17,11 +15,8 @@ from treepairs.corpus import vocabulary
 from treepairs.corpus.records import Records
 from treepairs.corpus.store import Corpus
 from treepairs.runtime.pool import Pool
-from treepairs.runtime.progress import log
 from treepairs.runtime.storage import Place
-from treepairs.runtime.units import plural
 from treepairs.schema.fields import Field, Text, flatten, text_fields, with_lexicons
-from treepairs.schema.values import values_at
 
 LEXICONS = "lexicons"
 _INDEX = "index.json"
@@ -149,30 +144,3 @@ def stored(schema: Field, folder: Place, pool: Pool) -> Field:
             index[name] = files[field.path].digest
     (folder / LEXICONS / _INDEX).write(msgspec.json.encode(index))
     return with_lexicons(schema, files)
-
-
-def empty_in_column(column: Column, schema: Field) -> Counter[str]:
-    """By path, the texts that are there but have no word of the lexicon."""
-    found = Counter[str]()
-    for field in text_fields(schema):
-        assert field.lexicon is not None
-        values = values_at(schema, field.path, column)[1]
-        sizes = np.diff(field.lexicon.opened().counts(values).indptr)
-        found[spell(field.path)] = int((sizes[values.filled()] == 0).sum())
-    return +found
-
-
-def empty_in_corpus(records: Records, rows: Index | None, schema: Field, pool: Pool) -> Counter[str]:
-    parts = vocabulary.in_parts(records, rows) if text_fields(schema) else ()
-    return sum(pool.map(_empty_in_part, parts, schema), Counter[str]())
-
-
-def _empty_in_part(part: tuple[Records, Index], schema: Field) -> Counter[str]:
-    return empty_in_column(part[0].read(part[1], [field.path for field in text_fields(schema)]), schema)
-
-
-def warn_of_empty(empty: Mapping[str, int]) -> None:
-    for path, count in empty.items():
-        log.warning(
-            '"%s" has %s with no known word. Such a text counts as missing.', path, plural(count, "text")
-        )

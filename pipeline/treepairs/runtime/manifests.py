@@ -94,3 +94,8 @@ def _places(root: Place) -> list[Place]:
 
 def _place(root: Place, generation: int) -> Place:
     return root / FOLDER / f"{generation:06}.json"
+
+
+def prefix_of(generation: int) -> str:
+    """With which the names of a generation's folders and files begin."""
+    return f"{generation:06}-"

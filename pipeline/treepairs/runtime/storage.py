@@ -91,6 +91,10 @@ class Place:
     def exists(self) -> bool:
         return self.info() is not None
 
+    def require_no_folder(self) -> None:
+        if self.exists() and not self.is_file():
+            raise InputError(f"{self} is a folder. Name a file.")
+
     def is_file(self) -> bool:
         return bool((info := self.info()) and info["type"] != "directory")
 

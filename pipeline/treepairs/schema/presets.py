@@ -59,7 +59,7 @@ PRESETS = {
 }
 
 
-def check_graph_options(depth: int | None, preset: str | None) -> None:
+def check_depth_and_preset(depth: int | None, preset: str | None) -> None:
     if preset is not None:
         require_choice("preset", preset, PRESETS)
     if depth is not None and not (isinstance(depth, int) and 1 <= depth <= MOST_LEVELS):

@@ -45,8 +45,8 @@ def export(
         mark = f"{stored.manifest.folder.rpartition('/')[2]}{'/groups' * groups}"
         name = url if format == "iceberg" else Place.at(url).url
         return {"file": name, "format": format, **_TABLES[format](url, _rows(stored, groups), mark)}
-    if (place := Place.at(url)).exists() and not place.is_file():
-        raise InputError(f"{place} is a folder. Name a file.")
+    place = Place.at(url)
+    place.require_no_folder()
     with Pool(client=client) as pool:
         pool.call(_FILES[format], stored, groups, place)
     return {"file": place.url, "format": format, "bytes": place.size()}

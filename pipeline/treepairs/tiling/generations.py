@@ -9,7 +9,7 @@ from xxhash import xxh3_64_hexdigest
 
 from treepairs.errors import InputError
 from treepairs.runtime import manifests
-from treepairs.runtime.manifests import Manifest
+from treepairs.runtime.manifests import Manifest, prefix_of
 from treepairs.runtime.storage import Place
 from treepairs.tiling.grid import Grid
 
@@ -88,7 +88,7 @@ class Generation:
     @property
     def name(self) -> str:
         digest = xxh3_64_hexdigest(msgspec.json.encode(self.request), seed=self.continues)
-        return f"{GENERATIONS}/{self.number:06}-{digest}"
+        return f"{GENERATIONS}/{prefix_of(self.number)}{digest}"
 
     @property
     def folder(self) -> Place:
@@ -113,7 +113,7 @@ def unfinished_plans(root: Place, number: int) -> list[Plan]:
 
 def _folders(root: Place, number: int) -> list[Place]:
     names = (root / GENERATIONS).names()
-    return [root / GENERATIONS / name for name in names if name.startswith(f"{number:06}-")]
+    return [root / GENERATIONS / name for name in names if name.startswith(prefix_of(number))]
 
 
 def _read_plan(folder: Place) -> Plan | None:

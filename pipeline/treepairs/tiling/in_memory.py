@@ -15,14 +15,15 @@ from treepairs.corpus.records import of_graph
 from treepairs.errors import InputError
 from treepairs.kernels.interface import Matrix
 from treepairs.metric.distance import Block, Distance
-from treepairs.model.lexicons import empty_in_column, for_column, warn_of_empty
+from treepairs.model.empty_texts import empty_in_column, warn_of_empty
+from treepairs.model.lexicons import for_column
 from treepairs.model.store import Model
 from treepairs.model.suitability import require_a_field, warn_of_new_fields, with_unlearned_texts
 from treepairs.runtime.progress import log
 from treepairs.runtime.storage import Url
 from treepairs.schema.fields import Field, with_bag_distance, with_node_tables
 from treepairs.schema.inference import Inferred, infer, refuse_ambiguous
-from treepairs.schema.presets import check_graph_options, require_no_graph_options
+from treepairs.schema.presets import check_depth_and_preset, require_no_graph_options
 from treepairs.schema.summarising import summarise
 from treepairs.sources import python_objects
 from treepairs.sources.records import ReadOptions
@@ -53,7 +54,7 @@ def pairwise(
            [0., 0., 1.],
            [1., 1., 0.]], dtype=float32)
     """
-    check_graph_options(depth, preset)
+    check_depth_and_preset(depth, preset)
     rows = Held.of(records, "records", depth, preset)
     columns = rows if others is None else Held.of(others, "others", depth, preset)
     schema = schema_for(columns, fields, bag, model, None if others is None else rows)

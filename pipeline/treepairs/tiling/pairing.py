@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
-from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from treepairs.columns.paths import spell
 from treepairs.corpus.store import Corpus
-from treepairs.errors import InputError, require_choice
+from treepairs.errors import InputError, require_amount, require_choice, require_whole
 from treepairs.model import lexicons
 from treepairs.model.store import Model
 from treepairs.model.suitability import require_a_field, warn_of_new_fields, with_unlearned_texts
@@ -146,8 +144,8 @@ def check_options(
         raise InputError("Give --knn or --radius, not both.")
     if within is not None and within_path(within) and knn is None and radius is None:
         raise InputError("--within leaves most of a matrix empty. Give --knn or --radius with it.")
-    for name, value in (("knn", knn), ("tile", tile)):
-        if value is not None and (not isinstance(value, Integral) or value < 1):
-            raise InputError(f"--{name} must be a whole number, at least 1, not {value}.")
-    if radius is not None and not (isinstance(radius, Real) and 0 <= radius < math.inf):
-        raise InputError(f"--radius must be a finite number, at least 0, not {radius}.")
+    for name, value in (("--knn", knn), ("--tile", tile)):
+        if value is not None:
+            require_whole(name, value)
+    if radius is not None:
+        require_amount("--radius", radius)

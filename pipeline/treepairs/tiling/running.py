@@ -13,6 +13,7 @@ from treepairs.corpus.checks import check_fit
 from treepairs.corpus.records import Records
 from treepairs.errors import InputError, StoreError
 from treepairs.model import lexicons
+from treepairs.model.empty_texts import empty_in_corpus, warn_of_empty
 from treepairs.runtime import units
 from treepairs.runtime.pool import Pool
 from treepairs.runtime.progress import log, progress
@@ -125,7 +126,7 @@ class Computation:
                 check_fit(records, schema, pool)
         if generation.begin(self.plan) != self.plan:
             raise InputError(f"Another run has just begun {generation.root}. Let it finish.")
-        lexicons.warn_of_empty(empty := lexicons.empty_in_corpus(fresh[0], None, schema, pool))
+        warn_of_empty(empty := empty_in_corpus(fresh[0], None, schema, pool))
         return empty
 
     def _fresh(self, records: Records, side: int) -> Records:

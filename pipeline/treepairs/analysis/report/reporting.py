@@ -33,8 +33,7 @@ def report(
     """
     check_options(out, sample)
     origins, place = Origins.of(Stored.open(result), corpus, against), Place.at(out)
-    if place.exists() and not place.is_file():
-        raise InputError(f"{place} is a folder. Name a file.")
+    place.require_no_folder()
     log.info("Drawing the report. The first can take a minute, while UMAP is compiled.")
     with Pool(client=client) as pool:
         records, shown = pool.call(_write, origins, sample, place)

@@ -1,0 +1,43 @@
+"""Counting the texts that have no known word."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from treepairs.columns.column import Column, Index
+from treepairs.columns.paths import spell
+from treepairs.corpus import vocabulary
+from treepairs.corpus.records import Records
+from treepairs.runtime.pool import Pool
+from treepairs.runtime.progress import log
+from treepairs.runtime.units import plural
+from treepairs.schema.fields import Field, text_fields
+from treepairs.schema.values import values_at
+
+
+def empty_in_column(column: Column, schema: Field) -> Counter[str]:
+    """By path, the texts that are there but have no word of the lexicon."""
+    found = Counter[str]()
+    for field in text_fields(schema):
+        assert field.lexicon is not None
+        values = values_at(schema, field.path, column)[1]
+        sizes = np.diff(field.lexicon.opened().counts(values).indptr)
+        found[spell(field.path)] = int((sizes[values.filled()] == 0).sum())
+    return +found
+
+
+def empty_in_corpus(records: Records, rows: Index | None, schema: Field, pool: Pool) -> Counter[str]:
+    parts = vocabulary.in_parts(records, rows) if text_fields(schema) else ()
+    return sum(pool.map(_empty_in_part, parts, schema), Counter[str]())
+
+
+def _empty_in_part(part: tuple[Records, Index], schema: Field) -> Counter[str]:
+    return empty_in_column(part[0].read(part[1], [field.path for field in text_fields(schema)]), schema)
+
+
+def warn_of_empty(empty: Mapping[str, int]) -> None:
+    for path, count in empty.items():
+        log.warning(
+            '"%s" has %s with no known word. Such a text counts as missing.', path, plural(count, "text")
+        )
