@@ -32,6 +32,7 @@ lint: setup
 
 benchmark: setup
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/sizing.py
 	$(BIN)/python benchmarks/real_records.py
 	$(BIN)/python benchmarks/ingestion.py
 	$(BIN)/python benchmarks/graphs.py
