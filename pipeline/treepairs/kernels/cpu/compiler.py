@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 from platformdirs import user_cache_dir
 from xxhash import xxh3_64_hexdigest
@@ -23,13 +25,24 @@ _CACHE = os.path.join(os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("treep
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
+class _QuickCache(FunctionCache):
+    """Loads a kernel without first importing all that Numba can compile, which is a third of a short run."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function on its first call, once for all processes."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        dispatcher._cache = _QuickCache(function)
     finally:
         numba.config.CACHE_DIR = usual
+    return dispatcher
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
