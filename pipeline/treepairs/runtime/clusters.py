@@ -20,6 +20,7 @@ _SETTINGS = {
     "distributed.worker.memory.pause": False,
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.limit": "1h",
+    "distributed.admin.tick.interval": "500ms",  # the usual 20 ms takes a tenth of a core
 }
 # A terminal sends Ctrl-C to the workers too, but it is the client that shuts them down.
 _IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
