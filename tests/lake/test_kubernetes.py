@@ -124,7 +124,7 @@ def test_a_runner_that_is_stopped_or_killed_takes_its_cluster_along(cluster, kub
     runner = start(cluster, kubelet, "nightly", name := blow.name.lower())
     limits = {"backoffLimit": 0} if blow == signal.SIGTERM else {"ttlSecondsAfterFinished": 0}
     cluster.kubectl("patch", "job", name, "-p", json.dumps({"spec": limits}))
-    wait_until(lambda: len(kubelet.running) > 1)
+    wait_until(lambda: len(kubelet.running) > 2)  # a worker too, so the operator has adopted their group
     runner.running.send_signal(blow)
     wait_until_nothing_runs(cluster, kubelet)
     assert ("Stopped." in runner.said()) == (blow == signal.SIGTERM)
