@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: setup servers demo test lint benchmark
+.PHONY: setup servers demo test test-thorough lint benchmark
 
 setup: .venv/installed
 
@@ -21,8 +21,12 @@ demo: setup
 	$(BIN)/python jobs/synthetic_orders.py
 	$(BIN)/treepairs run jobs/quickstart.yaml
 
+# One thread each, as idle ones spin on the core that the other process needs.
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-thorough: setup
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --thorough
 
 lint: setup
 	$(BIN)/ruff check .

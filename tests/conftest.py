@@ -1,4 +1,6 @@
+import itertools
 import os
+from collections import defaultdict
 
 import pytest
 
@@ -20,15 +22,41 @@ os.environ |= {
 for name in ("AWS_ENDPOINT_URL_S3", "AWS_PROFILE", "AWS_SESSION_TOKEN"):
     os.environ.pop(name, None)
 
+# So that idle clusters leave the cores to the tests.
+os.environ |= {
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms",
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+}
+
 # Without a GPU, the CUDA kernels run in Triton's interpreter.
 if not gpus.find_gpus().number:
     os.environ["TRITON_INTERPRET"] = "1"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="run every case of the slow tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    counts, left_out = defaultdict(itertools.count), []
+    for item in items:
+        if (usual := item.get_closest_marker("usually")) and next(counts[item.function]) not in usual.args:
+            left_out.append(item)
+    if not config.getoption("thorough"):
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(scope="session")
 def client():
     """Two workers that see no GPU."""
     with cluster_of(2, env={"CUDA_VISIBLE_DEVICES": ""}) as connected:
+        yield connected
+
+
+@pytest.fixture(scope="module")
+def gpu_client():
+    with cluster_of(2, resources={"GPU": 1}) as connected:
         yield connected
 
 

@@ -100,6 +100,7 @@ def test_a_large_result_is_sampled_and_says_so(corpus_of, page_of):
     assert page.evaluate("points.length") == 60
 
 
+@pytest.mark.usually(1, 2, 4)
 @pytest.mark.usefixtures("quick_map")
 @pytest.mark.parametrize(
     "output", [{}, {"radius": 0}, {"knn": 3, "distinct": True}, {"knn": 3, "within": "city"}, {"against": 1}]

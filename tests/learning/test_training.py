@@ -33,6 +33,7 @@ def settings(corpus, tmp_path):
     return lambda **options: settings_of(learn(corpus, tmp_path / f"model-{next(numbers)}", **options))
 
 
+@pytest.mark.usually(1, 3)
 @pytest.mark.parametrize(
     "options",
     [
@@ -134,15 +135,14 @@ def test_rare_classes_still_meet_in_a_batch(corpus_of, tmp_path, monkeypatch):
 
 
 @needs_triton
-def test_gradients_from_workers_that_declare_gpus(corpus_of, tmp_path):
-    corpus = corpus_of(planted(24))
-    with cluster_of(2, resources={"GPU": 1}) as client:
-        for method in ("nca", "triplet", "gp"):
-            options = {"method": method, "steps": 2, "shards": 2, "batch": 16}
-            on_gpus = learn(corpus, tmp_path / method, client=client, **options)
-            expected = learn(corpus, tmp_path / f"{method}-cpu", device="cpu", **options)
-            assert (on_gpus["device"], expected["device"]) == ("cuda", "cpu")
-            assert settings_of(on_gpus) == pytest.approx(settings_of(expected), rel=1e-3)
+@pytest.mark.usually(0)
+@pytest.mark.parametrize("method", ["nca", "triplet", "gp"])
+def test_gradients_from_workers_that_declare_gpus(corpus_of, tmp_path, gpu_client, method):
+    corpus, options = corpus_of(planted(24)), {"method": method, "steps": 2, "shards": 2, "batch": 16}
+    on_gpus = learn(corpus, tmp_path / "gpu", client=gpu_client, **options)
+    expected = learn(corpus, tmp_path / "cpu", device="cpu", **options)
+    assert (on_gpus["device"], expected["device"]) == ("cuda", "cpu")
+    assert settings_of(on_gpus) == pytest.approx(settings_of(expected), rel=1e-3)
 
 
 @needs_triton

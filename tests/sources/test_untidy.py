@@ -228,6 +228,7 @@ def test_quotes_between_tabs(tmp_path, row, written, read):
     assert stored_records(tmp_path / "a.tsv", tmp_path)["said"] == (read or written)
 
 
+@pytest.mark.usually(0, 3, 7)
 @pytest.mark.usefixtures("small_pieces")
 @pytest.mark.parametrize("bad_row", [1, 2900])
 @pytest.mark.parametrize(

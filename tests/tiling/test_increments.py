@@ -52,6 +52,7 @@ def assert_as_from_scratch(corpus, out, **options):
     assert_same_result(out, scratch)
 
 
+@pytest.mark.usually(*range(0, 18, 4), *range(3, 18, 4))
 @pytest.mark.usefixtures("small_pieces")
 @pytest.mark.parametrize("against", [False, True])
 @pytest.mark.parametrize(("seed", "question"), list(enumerate(QUESTIONS)), ids=str)

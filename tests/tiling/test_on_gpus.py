@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.support import assert_close, assert_holds, cluster_of, documents, interrupt, needs_triton, orders
+from tests.support import assert_close, assert_holds, documents, interrupt, needs_triton, orders
 from treepairs import InputError, load, pairs, pairwise
 from treepairs.errors import DeviceError
 from treepairs.metric.distance import Distance
@@ -19,17 +19,12 @@ RECORDS = orders(70)
 OUTPUTS = [{}, {"knn": 3}, {"radius": 1.1}]
 
 
-@pytest.fixture(scope="module")
-def gpu_client():
-    with cluster_of(2, resources={"GPU": 1}) as client:
-        yield client
-
-
 @pytest.fixture
 def corpus(corpus_of):
     return corpus_of(RECORDS)
 
 
+@pytest.mark.usually(1)
 @pytest.mark.parametrize("output", OUTPUTS, ids=str)
 def test_on_a_cluster_whose_workers_declare_gpus(corpus, tmp_path, gpu_client, monkeypatch, output):
     monkeypatch.setattr(sizing, "task_side", lambda grid, *_: grid.cell)
@@ -40,6 +35,7 @@ def test_on_a_cluster_whose_workers_declare_gpus(corpus, tmp_path, gpu_client, m
     assert sum(map(bool, checked)) == summary["workers"]
 
 
+@pytest.mark.usually(0)
 @pytest.mark.parametrize("output", OUTPUTS, ids=str)
 def test_texts_on_a_cluster_whose_workers_declare_gpus(corpus_of, result_of, gpu_client, output):
     records, fields = documents(34, length=3), {"text": {"kind": "text"}}
@@ -62,6 +58,7 @@ def test_against_a_reference_with_work_left_to_the_cpu(corpus_of, tmp_path):
     assert_close(load(tmp_path / "result").to_numpy(), pairwise(records[:4], records, fields))
 
 
+@pytest.mark.usually(1, 2)
 @pytest.mark.parametrize("output", OUTPUTS[:2], ids=str)
 @pytest.mark.parametrize(("first", "second"), [("cpu", "cuda"), ("cuda", "cpu")])
 def test_a_run_resumes_on_the_other_device(corpus, tmp_path, monkeypatch, output, first, second):
@@ -71,6 +68,7 @@ def test_a_run_resumes_on_the_other_device(corpus, tmp_path, monkeypatch, output
     assert_holds(load(out), pairwise(RECORDS), output)
 
 
+@pytest.mark.usually(2)
 @pytest.mark.parametrize("output", OUTPUTS, ids=str)
 def test_a_tile_that_runs_out_of_memory_is_split(corpus, tmp_path, monkeypatch, output):
     import torch

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.support import assert_close, cluster_of, documents, needs_triton, settings_of, write_vectors
+from tests.support import assert_close, documents, needs_triton, settings_of, write_vectors
 from treepairs import InputError, inspect, learn, load, pairs, pairwise
 from treepairs.learning import shuffled
 from treepairs.learning.texts import descent, training
@@ -176,10 +176,9 @@ def test_a_text_that_is_edited_in_the_model_is_fitted_anew(model_of, caplog):
 
 
 @needs_triton
-def test_on_workers_that_declare_gpus(model_of, corpus_of, result_of):
+def test_on_workers_that_declare_gpus(model_of, corpus_of, result_of, gpu_client):
     options, some = {"steps": 2, "shards": 2, "batch": 16}, NEW[::50]
-    with cluster_of(2, resources={"GPU": 1}) as client:
-        model = model_of(RECORDS, client=client, **options)
-        found = result_of(corpus_of(some), model=model, client=client).to_numpy()
+    model = model_of(RECORDS, client=gpu_client, **options)
+    found = result_of(corpus_of(some), model=model, client=gpu_client).to_numpy()
     np.testing.assert_array_equal(found, pairwise(some, model=model))
     np.testing.assert_allclose(found, pairwise(some, model=model_of(RECORDS, device="cpu", **options)), 1e-2)
