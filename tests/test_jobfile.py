@@ -44,6 +44,7 @@ def test_a_step_learns_the_model_for_the_next():
         ("- pairs: {corpus: c, out: r, knn: 0}", "at least 1"),
         ("- pairs: {corpus: c}", '"out" is missing'),
         ("- pairs: {corpus: c, out: r, workers: 2}", "top of the file"),
+        ("- pairs: {corpus: c, out: r, knn: 3}\n- outliers: {result: r, k: 4}", "step 3.* 3 nearest"),
         ("- export: {result: r, file: m.txt}", "Cannot tell a format"),
         ("- learn: {corpus: c, out: m, mining: hard}", "goes with --method triplet"),
         ("worker: 2", 'Did you mean "workers"'),

@@ -12,6 +12,7 @@ import msgspec
 from treepairs import upkeep
 from treepairs.analysis import annotating, outlying
 from treepairs.analysis.evaluation import evaluating
+from treepairs.analysis.neighbours import require_kept
 from treepairs.analysis.report import reporting
 from treepairs.corpus import ingestion, options
 from treepairs.errors import InputError, did_you_mean
@@ -75,7 +76,7 @@ def run(
     shared = _checked(
         content, ["steps", "summaries", *_SHARED], ["steps"], str(place), _TYPES | {"steps": list[Any]}
     )
-    steps = [_step(step, f"{place}, step {number}") for number, step in enumerate(shared.pop("steps"), 1)]
+    steps = list(_steps(shared.pop("steps"), place))
     if workers is not None or scheduler or client:
         shared |= {"workers": workers, "scheduler": scheduler, "client": client}
     shared |= {name: value for name, value in (("device", device), ("memory_limit", memory_limit)) if value}
@@ -103,6 +104,17 @@ def _on_kubernetes(name: str, shared: dict[str, Any]) -> Iterator[dict[str, Any]
         raise InputError("--kubernetes starts a cluster of its own. Give it --workers N, and no scheduler.")
     with cluster(name, shared["workers"]) as client:
         yield shared | {"workers": None, "client": client}
+
+
+def _steps(steps: list[Any], place: Place) -> Iterator[tuple[str, dict[str, Any]]]:
+    knn_by_result: dict[str, int | None] = {}
+    for number, step in enumerate(steps, 1):
+        name, arguments = _step(step, where := f"{place}, step {number}")
+        if name == "pairs":
+            knn_by_result[arguments["out"]] = arguments.get("knn")
+        elif result := arguments.get("result"):
+            require_kept(arguments.get("k"), knn_by_result.get(result), f"{where} ({name}): {result}")
+        yield name, arguments
 
 
 def _step(step: Any, where: str) -> tuple[str, dict[str, Any]]:

@@ -22,15 +22,17 @@ def check_k(k: int | None = None) -> None:
         require_whole("--k", k)
 
 
+def require_kept(k: int | None, knn: int | None, result: object) -> None:
+    if k and knn and k > knn:
+        raise InputError(f"{result} has each record's {knn:,} nearest, so --k can be at most that.")
+
+
 class Neighbours:
     """Rows are records, also where the result has one row for several equal ones."""
 
     def __init__(self, stored: Stored, k: int | None) -> None:
         check_k(k)
-        if k and stored.request.knn and k > stored.request.knn:
-            raise InputError(
-                f"{stored.root} has each record's {stored.request.knn:,} nearest, so --k can be at most that."
-            )
+        require_kept(k, stored.request.knn, stored.root)
         self.stored, self._k = stored, int(k or stored.request.knn or USUAL_K)
 
     @cached_property
