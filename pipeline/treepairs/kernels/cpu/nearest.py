@@ -65,8 +65,8 @@ def _nearest_in_bag(
     """out[u, b] = the distance from column u of the table to the closest item of bag b."""
     for strip in range(len(table)):
         for block in range(len(out)):
-            for lane in range(LANES):
-                bag = min(block * LANES + lane, len(offsets) - 2)
+            bags = range(block * LANES, min((block + 1) * LANES, len(offsets) - 1))
+            for lane, bag in enumerate(bags):
                 nearest, which = splat(np.float32(np.inf)), splat(items[offsets[bag]])
                 for item in items[offsets[bag] : offsets[bag + 1]]:
                     distances = load(table, (strip, item))
@@ -74,6 +74,8 @@ def _nearest_in_bag(
                 store(square, (lane,), nearest)
                 if chosen is not None:
                     store(chosen, (strip, bag), which)
+            for lane in range(len(bags), LANES):
+                store(square, (lane,), load(square, (lane - 1,)))
             transpose(square, (0,), out, (block, strip * LANES))
 
 
