@@ -74,7 +74,7 @@ def _nearest_in_bag(
                 store(square, (lane,), nearest)
                 if chosen is not None:
                     store(chosen, (strip, bag), which)
-            for lane in range(len(bags), LANES):
+            for lane in range(len(bags), LANES):  # padding must hold ordinary numbers
                 store(square, (lane,), load(square, (lane - 1,)))
             transpose(square, (0,), out, (block, strip * LANES))
 
